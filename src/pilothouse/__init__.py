@@ -1,0 +1,1 @@
+"""Watch your agents live, catch them drifting, steer them back."""

@@ -1,0 +1,1 @@
+"""Sends spans and events to the server, and receives its controls."""

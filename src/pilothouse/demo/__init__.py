@@ -1,0 +1,1 @@
+"""The scripted team that the demo command runs."""

@@ -1,0 +1,71 @@
+"""What Pilothouse raises. A run that merely fails raises nothing: its outcome says why."""
+
+from enum import StrEnum
+
+
+class PilothouseError(Exception):
+    """The base of every error except `RunStopped`."""
+
+
+class UsageError(PilothouseError, ValueError):
+    """The program asked for something that can't be done as written."""
+
+
+class InvalidPlan(UsageError):
+    """A plan has a cycle, or an unknown, empty or repeated task id."""
+
+
+class MissingExtra(PilothouseError, ImportError):
+    """An optional dependency is not installed."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the '{extra}' extra. "
+            f'In your Pilothouse checkout, run: pip install ".[{extra}]"'
+        )
+
+
+class JournalError(PilothouseError):
+    """A journal can't be written, locked or read."""
+
+
+class ToolRejected(PilothouseError):
+    """The gate refused a tool call, so the tool did not run."""
+
+
+class NoAnswer(PilothouseError):
+    """A question for a person was declined, expired, or had nobody to go to."""
+
+
+class StopCause(StrEnum):
+    """Why a run ended without success."""
+
+    CANCELLED = "cancelled"
+    BUDGET = "budget"
+    DRIFT = "drift"
+    TASK_FAILED = "task_failed"
+    GOAL_UNMET = "goal_unmet"
+    PLANNING = "planning"
+    INVOCATION_LIMIT = "invocation_limit"
+    JOURNAL = "journal"
+    ERROR = "error"
+
+
+class RunStopped(BaseException):
+    """Raised at a gate call once the run, or this attempt at its task, has been stopped.
+
+    Like `asyncio.CancelledError`, it is not an `Exception`, so broad handlers let it through.
+    """
+
+    def __init__(self, cause: StopCause, reason: str) -> None:
+        super().__init__(cause, reason)
+        self.cause = cause
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return self.reason
+
+
+def describe(error: BaseException) -> str:
+    """An exception as one line: its type, and its message if it has one."""
+    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

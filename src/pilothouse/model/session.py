@@ -1,0 +1,133 @@
+"""The state of one run. Only `reducer.apply` changes it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+from pilothouse.model.errors import StopCause
+from pilothouse.model.graph import TaskGraph
+from pilothouse.model.plan import SATISFIED, Goal, Plan, Task
+from pilothouse.model.usage import Usage
+from pilothouse.model.v1 import events_pb2 as pb
+
+
+class SessionStatus(StrEnum):
+    RUNNING = "running"
+    WAITING = "waiting"
+    PAUSED = "paused"
+    #: Only the server can tell this and `LOST`: they are seen from outside the run.
+    STALLED = "stalled"
+    CANCELLING = "cancelling"
+    LOST = "lost"
+    COMPLETED = "completed"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """An earlier run with the same session id."""
+
+    input: str
+    output: str
+    success: bool
+
+
+@dataclass(slots=True)
+class Session:
+    """What a run's events add up to. Agents, planners and predicates read it."""
+
+    id: str = ""
+    run_id: str = ""
+    input: str = ""
+    agent: str = ""
+    labels: dict[str, str] = field(default_factory=dict)
+    goals: list[Goal] = field(default_factory=list)
+    #: Has no tasks until one is submitted.
+    plan: Plan = field(default_factory=lambda: Plan(tasks=[]))
+    graph: TaskGraph = field(
+        default_factory=lambda: TaskGraph(Plan(tasks=[])), repr=False, compare=False
+    )
+
+    # By task id.
+    completed_results: dict[str, str] = field(default_factory=dict)
+    completed_outputs: dict[str, str] = field(default_factory=dict)
+    task_progress: dict[str, float] = field(default_factory=dict)
+    #: Why a task is failed, blocked, cancelled, not needed or pending again.
+    task_reasons: dict[str, str] = field(default_factory=dict)
+    #: Attempts that failed and were retried.
+    retries: Counter[str] = field(default_factory=Counter)
+    #: Failed tasks that a revision made up for.
+    replaced: set[str] = field(default_factory=set)
+    #: Tasks that were reported complete while their agents still run.
+    awaiting_output: set[str] = field(default_factory=set)
+    invocations: int = 0
+
+    pending_approvals: dict[str, pb.ApprovalRequested] = field(default_factory=dict)
+    #: Steers that no model has read yet, by control id.
+    unread_steers: dict[str, pb.SteerReceived] = field(default_factory=dict)
+    #: Tool calls with no recorded end, by call id.
+    open_calls: dict[str, pb.ToolStarted] = field(default_factory=dict)
+    #: Those that were open at a crash: nobody knows whether they had their effect.
+    uncertain_calls: dict[str, pb.ToolStarted] = field(default_factory=dict)
+    #: Nudges given for each finding that has not cleared.
+    nudges: Counter[str] = field(default_factory=Counter)
+
+    budget: dict[str, float] = field(default_factory=dict)
+    usage: Usage = field(default_factory=Usage)
+    scores: dict[str, float] = field(default_factory=dict)
+    unsupported: dict[str, str] = field(default_factory=dict)
+
+    paused: bool = False
+    #: Set from the moment that the run is told to stop.
+    stop_cause: StopCause | None = None
+    reason: str = ""
+    output: str = ""
+    finished: bool = False
+    event_count: int = 0
+    updated_ns: int = 0
+
+    # Not from events.
+    #: Earlier turns of this conversation, oldest first.
+    history: list[Turn] = field(default_factory=list, compare=False)
+    #: The agent's own scratch space for this run. It is not journalled.
+    state: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def status(self) -> SessionStatus:
+        if self.finished:
+            if self.stop_cause is None:
+                return SessionStatus.COMPLETED
+            cancelled = self.stop_cause is StopCause.CANCELLED
+            return SessionStatus.CANCELLED if cancelled else SessionStatus.FAILED
+        if self.stop_cause:
+            return SessionStatus.CANCELLING
+        if self.pending_approvals:
+            return SessionStatus.WAITING
+        return SessionStatus.PAUSED if self.paused else SessionStatus.RUNNING
+
+    @property
+    def on_hold(self) -> bool:
+        """Whether the run's clock is stopped for a person."""
+        return self.paused or bool(self.pending_approvals)
+
+    def next_sequence(self) -> int:
+        """The number that the run's next event will carry."""
+        return self.event_count
+
+    def inputs(self, task: Task) -> dict[str, str]:
+        """The full output of each task that `task` depends on, by task id."""
+        outputs = self.completed_outputs
+        parents = self.graph.parents.get(task.id, ())
+        return {parent: outputs[parent] for parent in parents if parent in outputs}
+
+    def unmet(self) -> list[Task]:
+        """The tasks that stand between this run and success."""
+        return [
+            task
+            for task in self.plan.tasks
+            if task.status not in SATISFIED and task.id not in self.replaced
+        ]

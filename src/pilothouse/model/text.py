@@ -1,0 +1,51 @@
+"""Turning whatever an agent hands over into text that can be stored."""
+
+import json
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+import orjson
+
+
+def clean(text: str) -> str:
+    """`text` with any lone surrogate replaced, since UTF-8 can't hold one."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
+def to_json(value: object) -> str:
+    """Strict JSON for any value. What JSON has no form for is given by its `repr`."""
+    try:
+        return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
+    except TypeError:  # a lone surrogate, an integer past 64 bits, or a cycle
+        return _to_json_slowly(value)
+
+
+def to_text(value: object) -> str:
+    """A string as it is, nothing for None, and anything else as JSON."""
+    if isinstance(value, str):
+        return clean(value)
+    return "" if value is None else to_json(value)
+
+
+def shorten(text: str, limit: int) -> str:
+    """At most `limit` characters, ending in an ellipsis if any were cut."""
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A " Did you mean …?" for the end of an error message, if something known is close."""
+    close = get_close_matches(word, list(known), n=1)
+    return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def _plain(value: object) -> object:
+    if not isinstance(value, type) and hasattr(value, "model_dump"):
+        return value.model_dump(exclude_none=True)
+    return list(value) if isinstance(value, set | frozenset | tuple) else repr(value)
+
+
+def _to_json_slowly(value: object) -> str:
+    try:
+        return clean(json.dumps(value, default=_plain, allow_nan=False, ensure_ascii=False))
+    except Exception:
+        return json.dumps(object.__repr__(value))

@@ -1,0 +1,1 @@
+"""Pure: decodes OTLP and reads each dialect into one normal form."""

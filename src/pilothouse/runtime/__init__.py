@@ -1,0 +1,1 @@
+"""Runs a plan and stands between an agent and its calls."""

@@ -1,0 +1,1 @@
+"""HTTP and WebSocket routes, live fan-out and control routing."""

@@ -1,0 +1,1 @@
+"""Event sinks and journals, with their readers."""

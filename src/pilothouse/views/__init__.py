@@ -1,0 +1,1 @@
+"""Pure: stored records in, what the console draws out."""
