@@ -1,0 +1,1 @@
+"""One module, with one router, for each part of the API."""
