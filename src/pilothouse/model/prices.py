@@ -29,7 +29,9 @@ class Prices:
     def __init__(self, overrides: Mapping[str, Price] | None = None) -> None:
         self._overrides = dict(overrides or {})
 
-    def cost(self, model: str, tokens: Tokens, provider: str = "") -> float | None:
+    def cost(
+        self, model: str, tokens: Tokens, provider: str = "", *, stated: float | None = None
+    ) -> float | None:
         """In US dollars, or None if the model has no known price."""
         if price := self._overrides.get(model):
             return price.cost(tokens)

@@ -1,0 +1,175 @@
+"""Takes secrets, and on request all content, out of telemetry before it is kept or sent."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+from google.protobuf.message import Message
+
+from pilothouse.model.errors import UsageError
+from pilothouse.model.secrets import find_secrets
+from pilothouse.model.text import to_json
+
+MASK = "[masked]"
+NOT_CAPTURED = "[not captured]"
+
+# Records are joined and routed by these event fields and attributes, so they are never changed.
+_STRUCTURE = re.compile(
+    r"(.*_)?ids?|kind|cause|severity|level|decision|state|added|removed|changed|replaced"
+)
+_STRUCTURAL_KEY = re.compile(
+    r"(.*[._])?(session|conversation|thread|run|task)[._]?[iI]d"
+    r"|pilothouse\.kind|gen_ai\.operation\.name|openinference\.span\.kind"
+)
+# Attributes whose value is a credential whatever it looks like. Each ends in one of these.
+_SECRET_KEYS = ("authorization", "api_key", "api-key", "password", "cookie", "client_secret")
+_SECRET_KEY_BYTES = re.compile(
+    b"|".join(f"{re.escape(key[1:])}\x12".encode() for key in _SECRET_KEYS)
+)
+
+# With content off, text survives only in attributes that name or classify something.
+_DESCRIPTIVE_KEY = re.compile(
+    r"(?!.*(messages|prompt|completion|documents|arguments|parameters)\.)(.*[._])?"
+    r"(id|name|kind|type|model|provider|system|version|status|method|route|source|decision"
+    r"|finish_reasons?|finishReason|stop_reason|[a-z]+Id|tokens|cost_usd|handoff\.to)"
+)
+_DESCRIPTIVE_METADATA = ("lc_agent_name", "benchmark_id")
+_CONTENT_FIELDS = {
+    **dict.fromkeys(("input", "summary", "title", "prompt", "note", "reason"), NOT_CAPTURED),
+    **dict.fromkeys(("output", "description", "detail", "blocker", "needed"), ""),
+    **dict.fromkeys(("answer", "comment", "artifacts", "metadata", "body"), ""),
+    "arguments": "{}",
+    "message": "",
+}
+
+
+class Masker:
+    """Masks well-known secret formats and any `patterns`, which are regular expressions.
+
+    With `capture_content=False` it also drops prompts, replies, arguments, results and error
+    messages, leaving names, times and counts. JSON held in a string stays valid JSON.
+    """
+
+    def __init__(self, patterns: Iterable[str] = (), *, capture_content: bool = True) -> None:
+        self._patterns = [
+            _compile(p) for p in ([patterns] if isinstance(patterns, str) else patterns)
+        ]
+        self._capture_content = capture_content
+
+    def text(self, text: str) -> str:
+        data = text.encode(errors="replace")
+        if (masked := _without_secrets(data)) is not data:
+            text = masked.decode()
+        return self._apply_patterns(text) if self._patterns else text
+
+    def suspects(self, serialised: bytes) -> bool:
+        """False only if `mask` would leave this serialised message as it is. Very quick."""
+        return (
+            bool(self._patterns)
+            or not self._capture_content
+            or any(find_secrets(serialised, whole_words=False))
+        )
+
+    def mask_serialised(self, kind: type[Message], serialised: bytes) -> bytes:
+        if not self.suspects(serialised):
+            return serialised
+        message = kind.FromString(serialised)
+        self.mask(message)
+        return message.SerializeToString()
+
+    def mask(self, message: Message) -> None:
+        """Change an event, or any OTLP message, in place."""
+        self._mask(message, self._capture_content)
+
+    def _mask(self, message: Any, content: bool) -> None:
+        kind = message.DESCRIPTOR.name
+        if kind == "KeyValue":
+            self._mask_attribute(message, content)
+            return
+        content = content or kind == "Resource"
+        for field, value in message.ListFields():
+            name = field.name
+            if not content and name in _CONTENT_FIELDS:
+                message.ClearField(name)
+                if _CONTENT_FIELDS[name]:
+                    setattr(message, name, _CONTENT_FIELDS[name])
+            elif isinstance(value, Message):
+                self._mask(value, content)
+            elif field.message_type and field.message_type.GetOptions().map_entry:
+                for key, item in list(value.items()):
+                    del value[key]
+                    value[self.text(key)] = self.text(item) if isinstance(item, str) else item
+            elif field.message_type:
+                for item in value:
+                    self._mask(item, content)
+            elif name == "bytes_value":
+                message.bytes_value = _without_secrets(value)
+            elif isinstance(value, str):
+                if (masked := self.text(value)) != value and not _STRUCTURE.fullmatch(name):
+                    setattr(message, name, masked)
+
+    def _mask_attribute(self, attribute: Any, content: bool) -> None:
+        key, value = attribute.key, attribute.value
+        if _STRUCTURAL_KEY.fullmatch(key[-64:]):
+            return
+        if (masked := self.text(key)) != key:
+            attribute.key = masked
+        held = value.WhichOneof("value")
+        if held in ("int_value", "double_value", "bool_value", None):
+            return
+        if content or _DESCRIPTIVE_KEY.fullmatch(key[:256]):
+            self._mask(value, True)
+        elif key == "metadata" and isinstance(known := _parse(value.string_value), dict):
+            kept = {name: known[name] for name in _DESCRIPTIVE_METADATA if name in known}
+            value.string_value = self.text(to_json(kept))
+        else:
+            attribute.ClearField("value")
+
+    def _apply_patterns(self, text: str, depth: int = 0) -> str:
+        """A pattern could match across JSON's quotes, so JSON is masked value by value."""
+        if (document := _parse(text)) is not None:
+            try:
+                masked = self._apply_within(document)
+            except RecursionError:
+                return to_json(MASK)
+            return text if masked == document else to_json(masked)
+        for pattern in self._patterns:
+            text = pattern.sub(lambda match: MASK if match[0] else "", text)
+        return text
+
+    def _apply_within(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self._apply_patterns(k): self._apply_within(v) for k, v in value.items()}
+        if isinstance(value, list):
+            return [self._apply_within(item) for item in value]
+        if value is None or isinstance(value, bool):
+            return value
+        masked = self._apply_patterns(str(value))
+        return value if masked == str(value) else masked
+
+
+def _compile(pattern: str) -> re.Pattern[str]:
+    try:
+        return re.compile(pattern)
+    except re.error as error:
+        raise UsageError(
+            f"Mask pattern {pattern!r} is not a regular expression: {error}."
+        ) from error
+
+
+def _parse(text: str) -> Any:
+    try:
+        return orjson.loads(text) if text.lstrip()[:1] in ("{", "[", '"') else None
+    except json.JSONDecodeError:
+        return None
+
+
+def _without_secrets(data: bytes) -> bytes:
+    """The same object if it holds none."""
+    kept, position = [], 0
+    for start, end in find_secrets(data):
+        kept.append(data[position:start])
+        position = end
+    return MASK.encode().join([*kept, data[position:]]) if kept else data

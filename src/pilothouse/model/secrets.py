@@ -1,0 +1,91 @@
+"""The secret formats that are masked by default."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ahocorasick_rs import BytesAhoCorasick, MatchKind
+
+
+class Format(NamedTuple):
+    #: It begins with one of these, which lets one quick scan rule out nearly all text.
+    starts: str
+    #: What follows. If this has a group, only the group is secret. It never takes a quote or
+    #: half an escape, so JSON stays valid.
+    rest: str
+    #: Whether it is found in the middle of a word too.
+    anywhere: bool = False
+
+
+_ASSIGNED = r"""\\{0,7}["']? ?[:=] ?\\{0,7}["']?"""
+_TOKEN = r"[\w.~+/-]"
+
+FORMATS = (
+    # OpenAI, Anthropic, OpenRouter, DeepSeek, Langfuse
+    Format("sk-", r"(?:ant-|proj-|svcacct-|admin-|or-|lf-)[\w-]{16,}"),
+    Format("sk-", r"(?=[\w-]{0,64}[\dA-Z]|[a-z]{20})[\w-]{20,}"),
+    # Groq, xAI, Perplexity, Hugging Face, Replicate, npm
+    Format("gsk_ xai- pplx- hf_ r8_ npm_", r"[A-Za-z0-9]{30,}"),
+    # LangSmith, Tavily, Pinecone, NVIDIA, GitLab, PyPI
+    Format("lsv2_ tvly- pcsk_ nvapi- glpat- pypi-AgE", r"[\w-]{20,}"),
+    Format("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\w{30,}"),
+    Format("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}"),
+    Format("xoxb- xoxp- xoxa- xoxr- xoxs- xapp-", r"\d[\w-]{10,}"),
+    Format("hooks.slack.com/services/", r"([\w/]{20,})"),
+    Format("AKIA ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9+])"),
+    Format("AIza", r"[\w-]{30,45}(?![\w+-])"),
+    Format("ya29. GOCSPX-", r"[\w.-]{20,}"),
+    # JSON web tokens
+    Format("eyJ", r"[\w-]{8,512}\.[\w-]{8,}+\.[\w-]*"),
+    # A token has a digit or is long, which leaves "bearer responsibilities" alone.
+    Format("Bearer bearer BEARER", rf" +((?={_TOKEN}{{0,24}}\d|{_TOKEN}{{24}}){_TOKEN}{{8,}}=*)"),
+    Format(
+        "uthorization UTHORIZATION",
+        rf"{_ASSIGNED}(?i:basic|bearer|token) ({_TOKEN}{{8,}}=*)",
+        anywhere=True,
+    ),
+    Format(
+        "api_key api-key apiKey apikey Api-Key API-Key API_KEY secret_access_key "
+        "SECRET_ACCESS_KEY SecretAccessKey client_secret CLIENT_SECRET access_token refresh_token",
+        rf"{_ASSIGNED}((?={_TOKEN}{{0,64}}\d){_TOKEN}{{16,}}=*)",
+        anywhere=True,
+    ),
+    # The password in an address
+    Format("://", r"""[\w.%+-]{0,128}:([^\s"\\/@<>\[\x00-\x1f]{1,256})@""", anywhere=True),
+    # To its end line or, if that was cut off, to the end of what looks like a key
+    Format(
+        "-----BEGIN",
+        r"[A-Z ]{1,20}PRIVATE KEY[A-Z ]{0,8}-----"
+        r"(?:[\w\s+/=:,.]|-(?!--)|\\++[nrt/]|\\++u00[0-9a-fA-F]{2})*+(?:-----END[A-Z ]+-----)?",
+        anywhere=True,
+    ),
+)
+
+_STARTS = sorted({start for format in FORMATS for start in format.starts.split()})
+_SCANNER = BytesAhoCorasick([s.encode() for s in _STARTS], matchkind=MatchKind.LeftmostLongest)
+_RESTS = [
+    [(re.compile(f.rest.encode()), f.anywhere) for f in FORMATS if start in f.starts.split()]
+    for start in _STARTS
+]
+# A letter may come before a secret only as the end of an escape, such as \n or %20.
+_WORD_START = re.compile(
+    rb"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})"
+)
+
+
+def find_secrets(data: bytes, *, whole_words: bool = True) -> Iterator[tuple[int, int]]:
+    """The start and end of each secret in UTF-8 text, in order.
+
+    In a serialised message a length byte can look like a letter, so pass `whole_words=False`.
+    """
+    done = 0
+    for index, start, end in _SCANNER.find_matches_as_indexes(data):
+        if start < done:
+            continue
+        for rest, anywhere in _RESTS[index]:
+            if whole_words and not anywhere and not _WORD_START.match(data, start):
+                continue
+            if match := rest.match(data, end):
+                done = match.end()
+                yield match.span(1) if match.lastindex else (start, done)
+                break

@@ -1,0 +1,103 @@
+"""An OTLP request's body in; masked, valid spans and the reasons for any others out."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from pilothouse.model.masking import Masker
+from pilothouse.model.prices import Prices
+from pilothouse.otlp import jsonform, wire
+from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections
+from pilothouse.otlp.reader import InvalidSpan, Reader
+from pilothouse.otlp.repair import repaired
+from pilothouse.otlp.rows import SpanRow
+from pilothouse.otlp.wire import Origin
+
+_DAMAGED = f"it is damaged, or its attributes nest more than {MAX_NESTING} deep"
+
+
+@dataclass(slots=True)
+class Decoded:
+    rows: list[SpanRow] = field(default_factory=list)
+    #: For each row, its origin and its masked, serialised `Span`. `wire.pack` makes a request.
+    spans: list[tuple[Origin, bytes]] = field(default_factory=list)
+    rejected: Rejections = field(default_factory=Rejections)
+
+
+def decode_traces(body: bytes, *, json: bool = False, masker: Masker, prices: Prices) -> Decoded:
+    """Read an uncompressed `ExportTraceServiceRequest`. Raises `BadRequest` if it is not one."""
+    decoded = Decoded()
+    if json:
+        body = jsonform.read_traces(body, decoded.rejected)
+    readers: dict[bytes, Reader] = {}
+    for origin, spans in records(body, ExportTraceServiceRequest, Span, masker, decoded.rejected):
+        if origin.resource not in readers:
+            readers[origin.resource] = Reader(origin, prices)
+        read = readers[origin.resource].row
+        for span in spans:
+            try:
+                decoded.rows.append(read(span))
+            except InvalidSpan as problem:
+                decoded.rejected.add(Span.FromString(span).name, str(problem))
+            else:
+                decoded.spans.append((origin, span))
+    return decoded
+
+
+def records(
+    body: bytes, request: type[Message], record: type[Message], masker: Masker, rejected: Rejections
+) -> Iterator[tuple[Origin, list[bytes]]]:
+    """A request's spans or log records by origin, each well formed and masked."""
+    sound, suspect = _parses(request, body), masker.suspects(body)
+    try:
+        groups = wire.groups(body)
+        if not sound:
+            groups = [(_repair_origin(origin, request), items) for origin, items in groups]
+    except DecodeError as error:
+        raise BadRequest(f"The body is not an OTLP {request.__name__} in protobuf.") from error
+    for origin, items in groups:
+        if not sound:
+            items = list(_salvage(items, request, record, rejected))
+        if suspect:
+            origin = origin._replace(
+                resource=masker.mask_serialised(Resource, origin.resource),
+                scope=masker.mask_serialised(InstrumentationScope, origin.scope),
+            )
+            items = [masker.mask_serialised(record, item) for item in items]
+        yield origin, items
+
+
+def _parses(kind: type[Message], data: bytes) -> bool:
+    try:
+        kind.FromString(data)
+    except DecodeError:
+        return False
+    return True
+
+
+def _repair_origin(origin: Origin, request: type[Message]) -> Origin:
+    origin = Origin(
+        repaired(Resource, origin.resource), repaired(InstrumentationScope, origin.scope)
+    )
+    request.FromString(wire.pack([(origin, b"")]))
+    return origin
+
+
+def _salvage(
+    items: list[bytes], request: type[Message], record: type[Message], rejected: Rejections
+) -> Iterator[bytes]:
+    for item in items:
+        try:
+            if not _parses(record, item):
+                item = repaired(record, item)
+            # Nesting is counted from the request, where it must fit again when it is exported.
+            request.FromString(wire.pack([(Origin(), item)]))
+        except DecodeError:
+            rejected.add("", _DAMAGED)
+        else:
+            yield item

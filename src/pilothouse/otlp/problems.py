@@ -1,0 +1,32 @@
+"""What can be wrong with a request, or with a part of one."""
+
+from dataclasses import dataclass, field
+
+from pilothouse.model.errors import PilothouseError
+from pilothouse.model.text import shorten
+
+#: Attribute values may nest this deep. A little past it, protobuf itself refuses them.
+MAX_NESTING = 30
+
+
+class BadRequest(PilothouseError, ValueError):
+    """Nothing in the body can be read, and sending it again would not help."""
+
+
+@dataclass(slots=True)
+class Rejections:
+    """The records left out of a request: OTLP's partial success."""
+
+    count: int = 0
+    _examples: list[str] = field(default_factory=list)
+
+    def add(self, name: str, reason: str) -> None:
+        self.count += 1
+        if len(self._examples) < 3:
+            subject = repr(shorten(name, 60)) if name else "a record"
+            self._examples.append(f"Rejected {subject}: {reason}.")
+
+    @property
+    def message(self) -> str:
+        others = self.count - len(self._examples)
+        return " ".join(self._examples) + (f" And {others:,} more." if others else "")

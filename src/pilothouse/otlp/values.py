@@ -1,0 +1,59 @@
+"""OTLP attribute values as plain Python."""
+
+import base64
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import orjson
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+
+
+def plain(value: AnyValue) -> Any:
+    """A value that strict JSON can hold: bytes become base64, and NaN and infinities their names."""
+    match value.WhichOneof("value"):
+        case "string_value":
+            return value.string_value
+        case "int_value":
+            return value.int_value
+        case "bool_value":
+            return value.bool_value
+        case "double_value":
+            number = value.double_value
+            return number if math.isfinite(number) else name_of(number)
+        case "array_value":
+            return [plain(item) for item in value.array_value.values]
+        case "kvlist_value":
+            return as_dict(value.kvlist_value.values)
+        case "bytes_value":
+            return base64.b64encode(value.bytes_value).decode()
+    return None
+
+
+def name_of(number: float) -> str:
+    """How protobuf's JSON spells a number that is not finite."""
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+
+
+def as_dict(attributes: Iterable[KeyValue]) -> dict[str, Any]:
+    return {attribute.key: plain(attribute.value) for attribute in attributes}
+
+
+def parsed(value: Any) -> Any:
+    """The object or array that a string spells in JSON. Anything else, as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return orjson.loads(value)
+        except orjson.JSONDecodeError:
+            pass
+    return value
+
+
+def dig(value: Any, *path: str) -> Any:
+    """What lies at `path`, looking inside JSON held in strings; None if nothing does."""
+    for key in path:
+        value = parsed(value)
+        if not isinstance(value, dict):
+            return None
+        value = value.get(key)
+    return value
