@@ -1,0 +1,263 @@
+"""A client at work: takes records from any thread, and sends them from its own."""
+
+from __future__ import annotations
+
+import logging
+import threading
+import time
+from contextlib import suppress
+from queue import Empty, SimpleQueue
+from typing import TYPE_CHECKING
+
+from pilothouse.client.config import ClientConfig
+from pilothouse.client.connection import Connection
+from pilothouse.client.controls import ControlDesk
+from pilothouse.client.intake import Intake
+from pilothouse.client.process import process
+from pilothouse.client.records import ForeignSpan
+from pilothouse.model.ids import new_id
+from pilothouse.model.spans import SpanRecord
+from pilothouse.model.text import clean
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.model.v1.stream_pb2 import AgentFrame, Hello, Presence
+from pilothouse.runtime.channel import ControlChannel
+
+if TYPE_CHECKING:
+    from pilothouse.client.transport import Transport
+
+log = logging.getLogger("pilothouse.client")
+
+PRESENCE_SECONDS = 2.0
+#: A flush with no timeout lasts while the server keeps storing batches, up to the second figure.
+PATIENCE_SECONDS, FLUSH_SECONDS = 5.0, 30.0
+#: After packing, the sender pauses this long for each further record that it packed, up to the
+#: second figure. So records go at once until they come at about a thousand a second.
+PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.001, 0.025
+
+_RUN_BEGINS = ("run_started", "run_resumed")
+_RUN_ENDS = ("run_completed", "run_aborted")
+
+
+class Link:
+    def __init__(
+        self, config: ClientConfig, name: str, framework: str, control: ControlChannel
+    ) -> None:
+        self._control = control
+        self._intake = Intake(config, name, framework)
+        self._desk = ControlDesk(control, self._wake)
+        self._connection = Connection(
+            config,
+            Hello(client_id=new_id(), name=clean(name), framework=clean(framework)),
+            self._intake,
+            self._desk,
+            wanted=self._has_business,
+            changed=self._connection_changed,
+        )
+        #: The trace of each running span, by the span's key.
+        self._running: dict[bytes, bytes] = {}
+        self._wakes: SimpleQueue[None] = SimpleQueue()
+        self._listening = False
+        self._progress = threading.Condition()
+        self._greeted: Transport | None = None
+        self._presence_due = 0.0
+        self._sending_status = False
+        self._started = self._closed = self._abandoned = False
+        self._saves_eagerly = process.may_vanish
+
+    @property
+    def dropped(self) -> int:
+        return self._intake.loaded.dropped.total() if self._intake.loaded else 0
+
+    def start(self) -> None:
+        process.residents.add(self)
+        process.hook_worker_exit()
+        try:
+            if not process.exited:
+                for name, work in ("sender", self._send_loop), ("reader", self._connection.run):
+                    threading.Thread(target=work, name=f"pilothouse-{name}", daemon=True).start()
+                self._started = True
+        except RuntimeError as error:
+            log.warning("Pilothouse can't start a thread, so records wait on disk: %s", error)
+        self._saves_eagerly |= not self._started
+
+    def add_span(
+        self,
+        span: SpanRecord | ForeignSpan,
+        trace_id: bytes,
+        span_id: bytes,
+        size: int,
+        running: bool,
+        root: bool,
+    ) -> None:
+        key = trace_id + span_id
+        if running:
+            self._running[key] = trace_id
+        else:
+            self._running.pop(key, None)
+        self._intake.append(key, size, span)
+        if self._saves_eagerly and not running and (root or not self._running):
+            self._save()
+        elif self._listening:
+            self._wake()
+
+    def add_event(self, event: Event) -> None:
+        kind = event.WhichOneof("payload")
+        if kind in _RUN_BEGINS:
+            self._presence_due = 0.0
+        self._intake.append(b"", 200 + event.ByteSize(), event)
+        if self._saves_eagerly and kind in _RUN_ENDS:
+            self._save()
+        elif self._listening or kind in _RUN_BEGINS:
+            self._wake()
+
+    def flush(self, timeout: float | None) -> bool:
+        asked = time.monotonic()
+        connection, outbox = self._connection, self._intake.outbox
+        self._intake.pack_all()
+        packed = time.monotonic()
+        deadline = packed + FLUSH_SECONDS if timeout is None else asked + timeout
+        patience = PATIENCE_SECONDS if timeout is None else timeout
+        if connection.transport:
+            outbox.adopt()
+        self._presence_due = 0.0
+        hurried = time.monotonic()
+        connection.hurry()
+        self._wake()
+        with self._progress:
+            while self._started and not self._closed and connection.failed_at < hurried:
+                told = self._presence_due and not (self._desk.has_unsent or self._sending_status)
+                if connection.transport and told and not outbox.holds(packed_by=packed):
+                    return True
+                limit = min(deadline, max(packed, connection.progress_at) + patience)
+                if not self._progress.wait(limit - time.monotonic()):
+                    break
+        outbox.save()
+        return not outbox.holds(packed_by=packed)
+
+    def close(self, timeout: float | None) -> None:
+        try:
+            if not self._closed:
+                self.flush(timeout)
+        finally:  # also on Ctrl-C
+            self._closed = self._saves_eagerly = True
+            self._connection.close()
+            self._wake()
+            self._save()
+            process.residents.discard(self)
+
+    def abandon(self) -> None:
+        """Close soon, without making the caller wait."""
+        self._abandoned = True
+        self._wake()
+
+    def has_leftovers(self) -> bool:
+        self._intake.outbox.adopt()
+        return self._intake.outbox.holds()
+
+    def _exiting(self) -> None:
+        self.close(None)
+
+    def _forked(self) -> None:
+        process.residents.discard(self)
+        if self._intake.loaded:
+            self._intake.loaded.disown()
+
+    def _save(self) -> None:
+        self._intake.pack_all()
+        if self._closed:
+            self._intake.outbox.close()
+        else:
+            self._intake.outbox.save()
+            self._wake()
+
+    def _wake(self) -> None:
+        self._listening = False
+        self._wakes.put(None)
+
+    def _has_business(self) -> bool:
+        unsent = self._desk.has_unsent or self._intake.outbox.holds()
+        return bool(unsent or self._running or self._control.run_ids)
+
+    def _connection_changed(self) -> None:
+        if self._connection.transport is not self._greeted or self._intake.outbox.has_unsent():
+            self._wake()
+        with self._progress:
+            self._progress.notify_all()
+
+    def _send_loop(self) -> None:
+        outbox = self._intake.outbox
+        pause_until = checked_at = 0.0
+        while not self._closed:
+            if self._intake and time.monotonic() >= pause_until:
+                count, filled = self._intake.pack()
+                pause = 0 if filled else min((count - 1) * PAUSE_SECONDS, MAX_PAUSE_SECONDS)
+                pause_until = time.monotonic() + pause
+            if transport := self._connection.transport:
+                self._send(transport)
+            elif self._connection.failed_at:
+                outbox.save()
+            if (now := time.monotonic()) - checked_at > 0.5:
+                checked_at = now
+                outbox.save_if_stale()
+            if self._abandoned:
+                self._abandoned = False
+                with suppress(RuntimeError):  # the process is ending, which closes it too
+                    threading.Thread(target=self._exiting, daemon=True).start()
+            self._sleep(pause_until, min(now + 1, outbox.next_due()))
+
+    def _sleep(self, pause_until: float, until: float) -> None:
+        """A record ends the wait only after the pause. Anything else ends it at once."""
+        now = time.monotonic()
+        self._listening = now >= pause_until
+        if not self._listening:
+            until = min(until, pause_until)
+        elif self._intake:
+            until = now
+        if self._connection.transport:
+            until = min(until, self._presence_due)
+        with suppress(Empty):
+            self._wakes.get(timeout=max(until - now, 0))
+        self._listening = False
+        while not self._wakes.empty():
+            self._wakes.get()
+
+    def _send(self, transport: Transport) -> None:
+        from pilothouse.client.transport import Disconnected
+
+        fresh, self._greeted = transport is not self._greeted, transport
+        try:
+            while True:
+                with self._connection.lock:
+                    current = self._connection.transport is transport
+                    batch = self._intake.outbox.take() if current else None
+                # These go first, or a run's last event would expire a control that was applied.
+                self._send_status(transport, fresh=fresh)
+                fresh = False
+                if batch is None:
+                    return
+                transport.send(batch)
+        except Disconnected:
+            transport.close()
+
+    def _send_status(self, transport: Transport, *, fresh: bool) -> None:
+        presence_due = fresh or time.monotonic() >= self._presence_due
+        if not (presence_due or self._desk.has_unsent):
+            return
+        self._sending_status = True
+        try:
+            if presence_due:
+                self._presence_due = time.monotonic() + PRESENCE_SECONDS
+                dropped = self._intake.outbox.dropped
+                presence = Presence(
+                    run_ids=self._control.run_ids,
+                    trace_ids=set(self._running.copy().values()),
+                    dropped=dropped,
+                )
+                transport.send(AgentFrame(presence=presence).SerializeToString())
+                self._intake.outbox.mark_reported(dropped)
+            for frame in self._desk.frames(repeat=fresh):
+                transport.send(frame)
+        finally:
+            with self._progress:
+                self._sending_status = False
+                self._progress.notify_all()
