@@ -177,3 +177,115 @@ NOT_FAILURES = re.compile(
     r"|ApprovalRequired|CallDeferred)(\(|:|$)|\(Interrupt\(value="
 )
 CANCELLATIONS = re.compile(r"(\w+\.)*(CancelledError|RunCancelled|RunStopped|AbortError)(\(|:|$)")
+
+# Content. `messages.py` reads whatever shape of message these hold.
+
+SYSTEM: tuple[Source, ...] = (
+    "gen_ai.system_instructions",
+    ("gcp.vertex.agent.llm_request", "config", "system_instruction"),
+    "system_prompt",
+)
+INPUT: tuple[Source, ...] = (
+    Attr.INPUT_MESSAGES,
+    "llm.input_messages",
+    "gen_ai.prompt",
+    ("gcp.vertex.agent.llm_request", "contents"),
+    "ai.prompt.messages",
+    "ai.prompt",
+    "user_prompt",
+    "new_context",
+    Attr.INPUT,
+    "traceloop.entity.input",
+    "pydantic_ai.all_messages",
+)
+OUTPUT: tuple[Source, ...] = (
+    Attr.OUTPUT_MESSAGES,
+    "llm.output_messages",
+    "gen_ai.completion",
+    ("gcp.vertex.agent.llm_response", "content"),
+    "ai.response.text",
+    "ai.response.object",
+    "response.model_output",
+    Attr.OUTPUT,
+    "traceloop.entity.output",
+    "final_result",
+)
+#: These lists are spread over one attribute per field, as `NAME.0.role`.
+FLATTENED = ("llm.input_messages", "llm.output_messages", "gen_ai.prompt", "gen_ai.completion")
+#: Parts of a reply that are recorded apart from it.
+REASONING = (Attr.REASONING, "ai.response.reasoning", "response.thinking_output")
+REPLY_TOOL_CALLS = ("ai.response.toolCalls",)
+FINISH_REASON = (
+    Attr.FINISH_REASON,
+    "gen_ai.response.finish_reasons",
+    "llm.finish_reason",
+    "ai.response.finishReason",
+    "gen_ai.completion.0.finish_reason",
+    "stop_reason",
+)
+
+CALL_ID: tuple[Source, ...] = (
+    Attr.TOOL_CALL_ID,
+    "tool_use_id",
+    "ai.toolCall.id",
+    "tool.id",
+    _TRACELOOP + "lc_tool_call_id",
+    ("metadata", "lc_tool_call_id"),
+)
+ARGUMENTS = (
+    Attr.TOOL_ARGUMENTS,
+    "gcp.vertex.agent.tool_call_args",
+    "ai.toolCall.args",
+    "tool_arguments",
+    "tool_input",
+    Attr.INPUT,
+    "traceloop.entity.input",
+)
+RESULT = (
+    Attr.TOOL_RESULT,
+    "gcp.vertex.agent.tool_response",
+    "ai.toolCall.result",
+    "tool_response",
+    Attr.OUTPUT,
+    "traceloop.entity.output",
+)
+
+#: An object with all of these keys only wraps the value under one of them. Envelopes add run ids
+#: and step numbers, which would make two identical calls look different.
+ENVELOPES: tuple[tuple[frozenset[str], str], ...] = tuple(
+    (frozenset(keys.split()), inner)
+    for keys, inner in (
+        # Traceloop
+        ("input_str inputs kwargs", "inputs"),
+        ("inputs tags metadata kwargs", "inputs"),
+        ("output kwargs", "output"),
+        ("outputs kwargs", "outputs"),
+        # smolagents
+        ("args kwargs sanitize_inputs_outputs", "kwargs"),
+        ("task stream reset max_steps", "task"),
+        # LangChain
+        ("lc type id kwargs", "kwargs"),
+    )
+)
+
+#: Span events and log records that are each one message to the model, with its role.
+MESSAGE_EVENTS = {
+    f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")
+}
+REPLY_EVENT = "gen_ai.choice"
+#: Events and log records that stand in for attributes of their span: event, then attribute by the
+#: name of the event's own. Those with no mapping use the span's names.
+ATTRIBUTE_EVENTS: dict[str, dict[str, str]] = {
+    "gen_ai.client.inference.operation.details": {},
+    "gen_ai.content.prompt": {},
+    "gen_ai.content.completion": {},
+    # Claude Code
+    "tool.output": {"output": Attr.TOOL_RESULT, "content": Attr.TOOL_RESULT},
+    "tool_result": {"tool_input": Attr.TOOL_ARGUMENTS, "error": "error.message"},
+    "user_prompt": {"prompt": "user_prompt"},
+    "assistant_response": {"response": "response.model_output"},
+}
+#: Claude Code writes these as a model call ends, under the call's parent.
+LOGS_UNDER_PARENT = frozenset({"assistant_response"})
+#: What Claude Code sends in place of content that it was not told to record.
+REDACTED = "<REDACTED>"

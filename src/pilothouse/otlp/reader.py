@@ -230,6 +230,8 @@ class Reader:
         row.input_tokens, row.output_tokens = tokens.input, tokens.output
         row.cache_read_tokens, row.cache_write_tokens = tokens.cache_read, tokens.cache_write
         if tokens.input or tokens.output:
-            row.cost_usd = self._prices.cost(row.model, tokens, row.provider, stated=stated)
+            row.cost_usd = self._prices.cost(
+                row.model, tokens, row.provider, stated=stated, at_ns=row.start_ns
+            )
         else:
             row.cost_usd = stated

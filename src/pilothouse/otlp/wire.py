@@ -27,6 +27,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
         "start": (7, "fixed64"),
         "end": (8, "fixed64"),
         "attributes": (9, ["Span.AttributesEntry"]),
+        "events": (11, ["bytes"]),
         "status": (15, "Status"),
     },
 }
