@@ -1,5 +1,7 @@
 import os
+import tempfile
 
+import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -12,3 +14,12 @@ os.environ.update(
     LITELLM_LOCAL_MODEL_COST_MAP="True",
     PYDANTIC_AI_NO_VERSION_CHECK="1",
 )
+
+# Unsent records are spooled by server address, and ports get reused, so no two tests share a spool.
+_state = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+os.environ["XDG_STATE_HOME"] = _state.name
+
+
+@pytest.fixture(autouse=True)
+def _own_spool(monkeypatch):
+    monkeypatch.setenv("XDG_STATE_HOME", tempfile.mkdtemp(dir=_state.name))

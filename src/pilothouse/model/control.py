@@ -26,6 +26,7 @@ class ControlKind(StrEnum):
     REWIND_TO = "rewind_to"
     APPROVE = "approve"
     REJECT = "reject"
+    DISMISS = "dismiss"
 
 
 class ControlState(StrEnum):
@@ -85,6 +86,8 @@ class ControlMessage:
     interrupt: bool = False
     #: REWIND_TO: this task and all that depend on it run again.
     task_id: str = ""
+    #: DISMISS: the finding that is a false alarm, and must not be acted on again.
+    finding_id: str = ""
     #: APPROVE and REJECT: the request being answered.
     approval_id: str = ""
     #: APPROVE of a tool: the fields to change.
@@ -104,6 +107,8 @@ class ControlMessage:
             raise UsageError("A steer needs a note that is not empty.")
         if self.kind is ControlKind.REWIND_TO and not self.task_id:
             raise UsageError("A rewind needs a task_id.")
+        if self.kind is ControlKind.DISMISS and not self.finding_id:
+            raise UsageError("A dismissal needs a finding_id.")
         if self.kind in (ControlKind.APPROVE, ControlKind.REJECT) and not self.approval_id:
             raise UsageError("An answer needs the approval_id of its request.")
         for resource, amount in (self.top_up or {}).items():

@@ -15,6 +15,10 @@ class InvalidPlan(UsageError):
     """A plan has a cycle, or an unknown, empty or repeated task id."""
 
 
+class PlanningError(PilothouseError):
+    """A model gave no usable goals or plan, even when told what was wrong."""
+
+
 class MissingExtra(PilothouseError, ImportError):
     """An optional dependency is not installed."""
 

@@ -258,6 +258,11 @@ def _drift_detected(session: Session, drift: pb.DriftDetected, event: pb.Event) 
 
 
 @_on
+def _finding_dismissed(session: Session, dismissed: pb.FindingDismissed, event: pb.Event) -> None:
+    session.dismissed.add(dismissed.id)
+
+
+@_on
 def _steer_received(session: Session, steer: pb.SteerReceived, event: pb.Event) -> None:
     session.unread_steers[event.cause_id] = steer
 

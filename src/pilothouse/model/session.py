@@ -75,6 +75,7 @@ class Session:
     uncertain_calls: dict[str, pb.ToolStarted] = field(default_factory=dict)
     #: Nudges given for each finding that has not cleared.
     nudges: Counter[str] = field(default_factory=Counter)
+    dismissed: set[str] = field(default_factory=set)
 
     budget: dict[str, float] = field(default_factory=dict)
     usage: Usage = field(default_factory=Usage)

@@ -25,6 +25,9 @@ class Controllable(Protocol):
     def control(self, message: ControlMessage, report: Report) -> None:
         """Act on `message` without waiting, and `report` until the state is final."""
 
+    def disconnected(self) -> None:
+        """One of the run's channels has closed."""
+
 
 class Receipt:
     """What has become of a control. It keeps up to date until `state.final`."""
@@ -126,20 +129,23 @@ class ControlChannel:
         return receipt
 
     def close(self) -> None:
-        """From now on every control expires, and a new request has nobody to ask."""
-        self._closed = True
-        self._flush([])
+        """From now on every control expires. A run with no other channel has nobody to ask."""
+        with self._lock:
+            self._closed, runs = True, list(self._runs.values())
+        self.deliver_early([])
+        for run in runs:
+            run.disconnected()
 
     def attach(self, run: Controllable) -> None:
         with self._lock:
             self._runs[run.id] = run
-        self._flush([run])
 
     def detach(self, run: Controllable) -> None:
         with self._lock:
             self._runs.pop(run.id, None)
 
-    def _flush(self, runs: list[Controllable]) -> None:
+    def deliver_early(self, runs: list[Controllable]) -> None:
+        """Hand over what was sent before the first run began."""
         with self._lock:
             early, self._early = self._early or [], None
         for message, receipt in early:

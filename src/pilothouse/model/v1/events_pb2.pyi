@@ -6,7 +6,7 @@ from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Map
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class Event(_message.Message):
-    __slots__ = ("run_id", "session_id", "sequence", "time_unix_nano", "cause_id", "run_started", "run_resumed", "run_paused", "run_unpaused", "run_cancelling", "run_completed", "run_aborted", "goal_derived", "plan_submitted", "plan_revised", "task_started", "task_progress", "task_completed", "task_output", "task_failed", "task_blocked", "task_unblocked", "task_requeued", "task_cancelled", "task_not_needed", "tasks_rewound", "drift_detected", "steer_received", "guidance_read", "approval_requested", "approval_resolved", "tool_started", "tool_finished", "usage_recorded", "budget_raised", "score_recorded")
+    __slots__ = ("run_id", "session_id", "sequence", "time_unix_nano", "cause_id", "run_started", "run_resumed", "run_paused", "run_unpaused", "run_cancelling", "run_completed", "run_aborted", "goal_derived", "plan_submitted", "plan_revised", "task_started", "task_progress", "task_completed", "task_output", "task_failed", "task_blocked", "task_unblocked", "task_requeued", "task_cancelled", "task_not_needed", "tasks_rewound", "drift_detected", "steer_received", "guidance_read", "approval_requested", "approval_resolved", "finding_dismissed", "tool_started", "tool_finished", "usage_recorded", "budget_raised", "score_recorded")
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
     SESSION_ID_FIELD_NUMBER: _ClassVar[int]
     SEQUENCE_FIELD_NUMBER: _ClassVar[int]
@@ -38,6 +38,7 @@ class Event(_message.Message):
     GUIDANCE_READ_FIELD_NUMBER: _ClassVar[int]
     APPROVAL_REQUESTED_FIELD_NUMBER: _ClassVar[int]
     APPROVAL_RESOLVED_FIELD_NUMBER: _ClassVar[int]
+    FINDING_DISMISSED_FIELD_NUMBER: _ClassVar[int]
     TOOL_STARTED_FIELD_NUMBER: _ClassVar[int]
     TOOL_FINISHED_FIELD_NUMBER: _ClassVar[int]
     USAGE_RECORDED_FIELD_NUMBER: _ClassVar[int]
@@ -74,12 +75,13 @@ class Event(_message.Message):
     guidance_read: GuidanceRead
     approval_requested: ApprovalRequested
     approval_resolved: ApprovalResolved
+    finding_dismissed: FindingDismissed
     tool_started: ToolStarted
     tool_finished: ToolFinished
     usage_recorded: UsageRecorded
     budget_raised: BudgetRaised
     score_recorded: ScoreRecorded
-    def __init__(self, run_id: _Optional[str] = ..., session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., cause_id: _Optional[str] = ..., run_started: _Optional[_Union[RunStarted, _Mapping]] = ..., run_resumed: _Optional[_Union[RunResumed, _Mapping]] = ..., run_paused: _Optional[_Union[RunPaused, _Mapping]] = ..., run_unpaused: _Optional[_Union[RunUnpaused, _Mapping]] = ..., run_cancelling: _Optional[_Union[RunCancelling, _Mapping]] = ..., run_completed: _Optional[_Union[RunCompleted, _Mapping]] = ..., run_aborted: _Optional[_Union[RunAborted, _Mapping]] = ..., goal_derived: _Optional[_Union[GoalDerived, _Mapping]] = ..., plan_submitted: _Optional[_Union[PlanSubmitted, _Mapping]] = ..., plan_revised: _Optional[_Union[PlanRevised, _Mapping]] = ..., task_started: _Optional[_Union[TaskStarted, _Mapping]] = ..., task_progress: _Optional[_Union[TaskProgress, _Mapping]] = ..., task_completed: _Optional[_Union[TaskCompleted, _Mapping]] = ..., task_output: _Optional[_Union[TaskOutput, _Mapping]] = ..., task_failed: _Optional[_Union[TaskFailed, _Mapping]] = ..., task_blocked: _Optional[_Union[TaskBlocked, _Mapping]] = ..., task_unblocked: _Optional[_Union[TaskMoved, _Mapping]] = ..., task_requeued: _Optional[_Union[TaskMoved, _Mapping]] = ..., task_cancelled: _Optional[_Union[TaskMoved, _Mapping]] = ..., task_not_needed: _Optional[_Union[TaskMoved, _Mapping]] = ..., tasks_rewound: _Optional[_Union[TasksRewound, _Mapping]] = ..., drift_detected: _Optional[_Union[DriftDetected, _Mapping]] = ..., steer_received: _Optional[_Union[SteerReceived, _Mapping]] = ..., guidance_read: _Optional[_Union[GuidanceRead, _Mapping]] = ..., approval_requested: _Optional[_Union[ApprovalRequested, _Mapping]] = ..., approval_resolved: _Optional[_Union[ApprovalResolved, _Mapping]] = ..., tool_started: _Optional[_Union[ToolStarted, _Mapping]] = ..., tool_finished: _Optional[_Union[ToolFinished, _Mapping]] = ..., usage_recorded: _Optional[_Union[UsageRecorded, _Mapping]] = ..., budget_raised: _Optional[_Union[BudgetRaised, _Mapping]] = ..., score_recorded: _Optional[_Union[ScoreRecorded, _Mapping]] = ...) -> None: ...
+    def __init__(self, run_id: _Optional[str] = ..., session_id: _Optional[str] = ..., sequence: _Optional[int] = ..., time_unix_nano: _Optional[int] = ..., cause_id: _Optional[str] = ..., run_started: _Optional[_Union[RunStarted, _Mapping]] = ..., run_resumed: _Optional[_Union[RunResumed, _Mapping]] = ..., run_paused: _Optional[_Union[RunPaused, _Mapping]] = ..., run_unpaused: _Optional[_Union[RunUnpaused, _Mapping]] = ..., run_cancelling: _Optional[_Union[RunCancelling, _Mapping]] = ..., run_completed: _Optional[_Union[RunCompleted, _Mapping]] = ..., run_aborted: _Optional[_Union[RunAborted, _Mapping]] = ..., goal_derived: _Optional[_Union[GoalDerived, _Mapping]] = ..., plan_submitted: _Optional[_Union[PlanSubmitted, _Mapping]] = ..., plan_revised: _Optional[_Union[PlanRevised, _Mapping]] = ..., task_started: _Optional[_Union[TaskStarted, _Mapping]] = ..., task_progress: _Optional[_Union[TaskProgress, _Mapping]] = ..., task_completed: _Optional[_Union[TaskCompleted, _Mapping]] = ..., task_output: _Optional[_Union[TaskOutput, _Mapping]] = ..., task_failed: _Optional[_Union[TaskFailed, _Mapping]] = ..., task_blocked: _Optional[_Union[TaskBlocked, _Mapping]] = ..., task_unblocked: _Optional[_Union[TaskMoved, _Mapping]] = ..., task_requeued: _Optional[_Union[TaskMoved, _Mapping]] = ..., task_cancelled: _Optional[_Union[TaskMoved, _Mapping]] = ..., task_not_needed: _Optional[_Union[TaskMoved, _Mapping]] = ..., tasks_rewound: _Optional[_Union[TasksRewound, _Mapping]] = ..., drift_detected: _Optional[_Union[DriftDetected, _Mapping]] = ..., steer_received: _Optional[_Union[SteerReceived, _Mapping]] = ..., guidance_read: _Optional[_Union[GuidanceRead, _Mapping]] = ..., approval_requested: _Optional[_Union[ApprovalRequested, _Mapping]] = ..., approval_resolved: _Optional[_Union[ApprovalResolved, _Mapping]] = ..., finding_dismissed: _Optional[_Union[FindingDismissed, _Mapping]] = ..., tool_started: _Optional[_Union[ToolStarted, _Mapping]] = ..., tool_finished: _Optional[_Union[ToolFinished, _Mapping]] = ..., usage_recorded: _Optional[_Union[UsageRecorded, _Mapping]] = ..., budget_raised: _Optional[_Union[BudgetRaised, _Mapping]] = ..., score_recorded: _Optional[_Union[ScoreRecorded, _Mapping]] = ...) -> None: ...
 
 class Goal(_message.Message):
     __slots__ = ("id", "summary", "metadata", "has_predicate")
@@ -363,6 +365,14 @@ class DriftDetected(_message.Message):
     level: str
     dry_run: bool
     def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., severity: _Optional[str] = ..., detail: _Optional[str] = ..., agent: _Optional[str] = ..., task_id: _Optional[str] = ..., count: _Optional[int] = ..., cleared: bool = ..., span_ids: _Optional[_Iterable[str]] = ..., level: _Optional[str] = ..., dry_run: bool = ...) -> None: ...
+
+class FindingDismissed(_message.Message):
+    __slots__ = ("id", "author")
+    ID_FIELD_NUMBER: _ClassVar[int]
+    AUTHOR_FIELD_NUMBER: _ClassVar[int]
+    id: str
+    author: str
+    def __init__(self, id: _Optional[str] = ..., author: _Optional[str] = ...) -> None: ...
 
 class SteerReceived(_message.Message):
     __slots__ = ("note", "author", "agent", "interrupt")

@@ -1,0 +1,143 @@
+"""The entry points: they pick adapters and defaults, and connect a runner to the console."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Protocol, TypeVar, Unpack
+
+from pilothouse.adapters.detect import adapter_for
+from pilothouse.adapters.llm import named_model
+from pilothouse.client import Client, ClientConfig, ConsoleSink
+from pilothouse.model.errors import UsageError
+from pilothouse.model.plan import Goal
+from pilothouse.runtime.asking import CallLLM
+from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.llm_planners import LLMGoalDeriver, LLMPlanner
+from pilothouse.runtime.policy import Policy, PolicyOptions
+from pilothouse.runtime.protocols import ExecutionOutcome
+from pilothouse.runtime.runner import Runner, RunnerOptions
+from pilothouse.runtime.steerer import DefaultSteerer, Steerer
+from pilothouse.runtime.watch import Watch
+from pilothouse.runtime.wiring import Wiring
+from pilothouse.sinks.base import EventSink
+
+logger = logging.getLogger("pilothouse")
+
+
+class Observable(Protocol):
+    """A `Runner`, or what `wrap` gives for a framework's agent."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def sinks(self) -> list[EventSink]: ...
+
+
+R = TypeVar("R", bound=Observable)
+
+
+def wrap(
+    agent: object,
+    *,
+    call_llm: CallLLM | None = None,
+    model: str | None = None,
+    **options: Unpack[RunnerOptions],
+) -> Runner:
+    """A runner for any agent, with its adapter chosen by shape. See `Runner` for the options.
+
+    Goals and plans come from `call_llm`, else from `model` ("provider:name"), else from the
+    agent's own model if its adapter offers one. With none, the request is run as it stands.
+    """
+    adapter = adapter_for(agent)
+    if options.get("planner") is None or call_llm or model:
+        if call_llm is None:
+            call_llm = named_model(model) if model else getattr(adapter, "call_llm", None)
+        if call_llm is None:
+            logger.debug("No call_llm or model was given, so the request is run as one task.")
+        else:
+            model = model or getattr(adapter, "model_name", "")
+            options["planner"] = options.get("planner") or LLMPlanner(call_llm, model)
+            options["goal_deriver"] = options.get("goal_deriver") or LLMGoalDeriver(call_llm, model)
+    # A framework's adapter can have the result pass for one of that framework's own agents.
+    runner: Runner = getattr(adapter, "runner_type", Runner)(adapter, **options)
+    return runner
+
+
+async def run(
+    agent: object,
+    user_input: str | Sequence[Goal],
+    *,
+    session_id: str | None = None,
+    labels: Mapping[str, object] | None = None,
+    **options: Any,
+) -> ExecutionOutcome:
+    """Wrap an agent, run it once and close its sinks. `options` are those of `wrap`."""
+    runner = wrap(agent, **options)
+    try:
+        return await runner.run(user_input, session_id=session_id, labels=labels)
+    finally:
+        await runner.close()
+
+
+def observe(
+    runner: R,
+    *,
+    client: Client | None = None,
+    config: ClientConfig | None = None,
+    server_addr: str | None = None,
+    token: str | None = None,
+    name: str | None = None,
+    framework: str = "",
+    install_adk_telemetry: bool = True,
+) -> R:
+    """Show a runner's runs in the console, and let it control them. Gives the same runner.
+
+    Observing it again for the same server does nothing.
+    """
+    if not isinstance(getattr(runner, "sinks", None), list):
+        raise UsageError(f"observe takes a runner, not {runner!r}. Use observe(wrap(agent)).")
+    consoles = [sink.client for sink in runner.sinks if isinstance(sink, ConsoleSink)]
+    if consoles and not (client or config or server_addr):
+        return runner
+    if client is None:
+        framework = framework or getattr(getattr(runner, "traits", None), "framework", "")
+        config = _config(config, server_addr, token)
+        client = Client.shared(config, name=name or runner.name, framework=framework)
+    if all(known.config.server_addr != client.config.server_addr for known in consoles):
+        runner.sinks.append(ConsoleSink(client))
+    return runner
+
+
+def watch(
+    title: str,
+    *,
+    name: str = "agent",
+    session_id: str | None = None,
+    labels: Mapping[str, object] | None = None,
+    client: Client | None = None,
+    config: ClientConfig | None = None,
+    server_addr: str | None = None,
+    token: str | None = None,
+    sinks: Sequence[EventSink] = (),
+    control: ControlChannel | None = None,
+    steerer: Steerer | None = None,
+    **policy: Unpack[PolicyOptions],
+) -> Watch:
+    """A run around existing code, shown in the console: `with` or `async with`.
+
+    `name` is the lane of calls that no `agent` block encloses.
+    """
+    client = client or Client.shared(_config(config, server_addr, token), name=name)
+    all_sinks = [*sinks, ConsoleSink(client)]
+    wiring = Wiring(all_sinks, control, steerer or DefaultSteerer(), Policy(**policy))
+    return Watch(wiring, title, agent=name, session_id=session_id, labels=labels)
+
+
+def _config(
+    config: ClientConfig | None, server_addr: str | None, token: str | None
+) -> ClientConfig:
+    config = config or ClientConfig()
+    return replace(
+        config, server_addr=server_addr or config.server_addr, token=token or config.token
+    )

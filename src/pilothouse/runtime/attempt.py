@@ -1,0 +1,148 @@
+"""One invocation of the agent: started once, stoppable from any thread, and ended once."""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from pilothouse.model.control import Decision
+from pilothouse.model.errors import RunStopped, describe
+from pilothouse.model.plan import Task
+from pilothouse.model.text import clean, to_text
+from pilothouse.runtime.gate import Gate
+from pilothouse.runtime.protocols import AgentAdapter, AgentTraits, InvocationResult, Planner
+from pilothouse.runtime.reporting import ReportingTool
+from pilothouse.runtime.run import Run
+
+#: How long stopped work has to end before the run goes on without it.
+GRACE_SECONDS = 5.0
+#: Work that has timed out is not likely to answer.
+TIMEOUT_GRACE_SECONDS = 0.5
+
+_ids = itertools.count(1)
+
+
+@dataclass(slots=True, kw_only=True)
+class Job:
+    """All that an executor needs to work on one run."""
+
+    run: Run
+    agent: AgentAdapter
+    traits: AgentTraits
+    planner: Planner
+    tools: Sequence[ReportingTool]
+    max_task_invocations: int | None
+    loop: asyncio.AbstractEventLoop = field(default_factory=asyncio.get_running_loop)
+    #: The caller's context. Each attempt gets a copy, so none sees what another has set.
+    context: contextvars.Context = field(default_factory=contextvars.copy_context)
+    #: The result of the last invocation that succeeded.
+    result: InvocationResult | None = None
+
+
+class Ending(Enum):
+    RETURNED = auto()
+    FAILED = auto()
+    TIMED_OUT = auto()
+    #: Stopped in order to start again.
+    RESTARTED = auto()
+    CANCELLED = auto()
+
+
+class Attempt:
+    """`then` is called once, with the run's lock held, when the work has ended or is abandoned."""
+
+    def __init__(
+        self, job: Job, task: Task, timeout: float | None, then: Callable[[Attempt], None]
+    ) -> None:
+        run = job.run
+        self.id, self.task = next(_ids), task
+        self.lane = task.assignee_agent_id or run.session.agent
+        #: The agents at work in it, by call id.
+        self.agents: dict[str, str] = {}
+        self.ending: Ending | None = None
+        self.reason = self.cause_id = self.text = ""
+        #: It was still running when its grace ran out.
+        self.abandoned = False
+        self._job, self._then, self._timeout = job, then, timeout
+        self._begun = False
+        run.attempts[self.id] = self
+        if timeout:
+            run.after_running(timeout, self._time_out)
+        self._work = job.loop.create_task(self._invoke(), context=job.context.copy())
+
+    def restart(self, reason: str, cause_id: str) -> None:
+        self._stop(Ending.RESTARTED, reason, GRACE_SECONDS, cause_id)
+
+    def cancel(self) -> None:
+        self._stop(Ending.CANCELLED, self._job.run.session.reason, GRACE_SECONDS)
+
+    def _time_out(self) -> None:
+        self._stop(Ending.TIMED_OUT, f"Timed out after {self._timeout:g} s.", TIMEOUT_GRACE_SECONDS)
+
+    def _stop(self, ending: Ending, reason: str, grace: float, cause_id: str = "") -> None:
+        if self.ending:
+            return
+        run = self._job.run
+        self.ending, self.reason, self.cause_id = ending, reason, cause_id
+        run.refused[self.id] = reason
+        run.approvals.close_all(Decision.WITHDRAWN, self.id)
+        run.wake()
+        self._job.loop.call_soon_threadsafe(self._interrupt, grace)
+
+    def _interrupt(self, grace: float) -> None:
+        if self._begun and self._work.cancel():
+            timer = self._job.loop.call_later(grace, self._abandon)
+            self._work.add_done_callback(lambda _: timer.cancel())
+
+    def _abandon(self) -> None:
+        self.abandoned = True
+        self._work.cancel()
+        self._end(None, "")
+
+    async def _invoke(self) -> None:
+        job, task, root = self._job, self.task, self._job.run.gate
+        self._begun = True
+        if self.ending:
+            self._end(None, "")
+            return
+        gate = Gate(root.owner, self.lane, task.id, self.id, enclosing=root.enclosing)
+        # A self-directed agent announces its own lanes.
+        open_call = gate.step if job.traits.self_directed else gate.agent
+        name = (task.title or task.id) if job.traits.self_directed else self.lane
+        try:
+            async with open_call(name, input=task.description or task.title) as call:
+                result = await job.agent.invoke(task, job.run.session, job.tools)
+                job.run.check(call.info)  # returning after a stop is no success
+                call.record(result.text)
+                if error := result.error:
+                    call.end(error)
+                    self._end(None, error if isinstance(error, str) else describe(error))
+                    return
+        except KeyboardInterrupt:
+            self._end(None, "Interrupted.")
+            raise
+        except BaseException as error:
+            if isinstance(error, RunStopped) and not self.ending:
+                job.run.stop(error.cause, error.reason)  # an enclosing run was stopped
+            self._end(None, describe(error))
+        else:
+            self._end(result, "")
+
+    def _end(self, result: InvocationResult | None, failure: str) -> None:
+        run = self._job.run
+        with run.lock:
+            if run.attempts.pop(self.id, None) is None:
+                return
+            if self.ending is None and result is not None:
+                self.ending, self.text = Ending.RETURNED, to_text(result.text)
+                self._job.result = result
+            elif self.ending is None:
+                self.ending, self.reason = Ending.FAILED, clean(failure)
+            if self._timeout:
+                run.cancel_alarm(self._time_out)
+            run.ladder.forget(self.id)
+            self._then(self)

@@ -1,0 +1,107 @@
+"""Takes one run from the user's words to its outcome: goals, a plan, the work, the verdict."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+
+from pilothouse.model.codec import goal_to_message, plan_to_message
+from pilothouse.model.errors import RunStopped, StopCause, describe
+from pilothouse.model.plan import Goal, TaskStatus
+from pilothouse.model.session import Session
+from pilothouse.model.v1 import events_pb2 as pb
+from pilothouse.runtime.attempt import GRACE_SECONDS, Job
+from pilothouse.runtime.gate import install_gate
+from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
+
+logger = logging.getLogger("pilothouse")
+
+
+async def conduct(
+    job: Job, goals: Sequence[Goal] | GoalDeriver, executor: Executor
+) -> ExecutionOutcome:
+    """Work on a run that has begun, doing whatever its session lacks. It is finished on return."""
+    run = job.run
+    work = asyncio.create_task(_work(job, goals, executor))
+    over = asyncio.Event()
+    work.add_done_callback(lambda _: over.set())
+    run.on_stop = lambda: job.loop.call_soon_threadsafe(over.set)
+    try:
+        if not run.session.stop_cause:
+            await over.wait()
+    except BaseException:
+        run.stop(StopCause.CANCELLED, "Interrupted by its caller.")
+        raise
+    finally:
+        try:
+            await _wind_down(job, work)
+        finally:
+            run.finish(_output(job), None if run.session.stop_cause else _verdict(run.session))
+    return ExecutionOutcome.of(run.session, job.result.raw if job.result else None)
+
+
+async def _work(job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor) -> None:
+    run, session = job.run, job.run.session
+    install_gate(run.gate)
+    cause = StopCause.PLANNING
+    try:
+        if not session.goals:
+            goals = list(source) if isinstance(source, Sequence) else await source.derive(session)
+            run.emit(goal_derived=pb.GoalDerived(goals=map(goal_to_message, goals)))
+            session.goals = goals  # with their predicates, which no event can hold
+        if not session.plan.tasks:
+            plan = await job.planner.generate(session, job.agent.available_agents)
+            if plan is None or not plan.tasks:
+                run.stop(cause, "The planner gave no tasks.")
+                return
+            plan.validate()
+            run.emit(plan_submitted=pb.PlanSubmitted(plan=plan_to_message(plan)))
+        cause = StopCause.ERROR
+        await executor.run(job)
+    except RunStopped as stop:
+        run.stop(stop.cause, stop.reason)
+    except Exception as error:
+        logger.debug("Run %s broke off.", run.id, exc_info=True)
+        run.stop(cause, describe(error))
+
+
+async def _wind_down(job: Job, work: asyncio.Task[None]) -> None:
+    """Wait until stopped work has really ended, or its grace is over."""
+    if work.cancel():
+        await asyncio.wait([work], timeout=GRACE_SECONDS)
+    if job.run.attempts:
+        job.run.stop(StopCause.ERROR, "The executor returned while tasks were still running.")
+    while job.run.attempts:
+        await asyncio.sleep(0.002)
+
+
+def _verdict(session: Session) -> RunStopped | None:
+    """Why the run has not succeeded, if it has not."""
+    if unmet := session.unmet():
+        task = next((task for task in unmet if task.status is TaskStatus.FAILED), unmet[0])
+        state = "failed" if task.status is TaskStatus.FAILED else f"is {task.status}"
+        why = f": {reason}" if (reason := session.task_reasons.get(task.id)) else "."
+        others = f" ({len(unmet) - 1} more not done)" if len(unmet) > 1 else ""
+        return RunStopped(StopCause.TASK_FAILED, f"Task {task.id!r} {state}{why}{others}")
+    for goal in session.goals:
+        try:
+            if goal.success_predicate is None or goal.success_predicate(session):
+                continue
+            why = "its success predicate is false."
+        except Exception as error:
+            why = f"its success predicate raised {describe(error)}"
+        return RunStopped(StopCause.GOAL_UNMET, f"Goal {goal.id!r} is not met: {why}")
+    return None
+
+
+def _output(job: Job) -> str:
+    """A self-directed agent's answer; otherwise that of each done task that none built on."""
+    session = job.run.session
+    if job.traits.self_directed and job.result:
+        return job.result.text
+    outputs, children = session.completed_outputs, session.graph.children
+    last = (
+        outputs[task.id]
+        for task in session.plan.tasks
+        if task.id in outputs and not any(child in outputs for child in children[task.id])
+    )
+    return "\n\n".join(filter(None, last))

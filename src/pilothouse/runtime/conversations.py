@@ -1,0 +1,39 @@
+"""The earlier turns of each session that a runner has served."""
+
+import sqlite3
+import threading
+import weakref
+
+from pilothouse.model.session import Turn
+
+MAX_TURNS = 50
+
+
+class Conversations:
+    """Kept in a private temporary database, so that memory does not grow with finished runs."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._db: sqlite3.Connection | None = None
+
+    def history(self, session_id: str) -> list[Turn]:
+        """The latest turns, oldest first."""
+        query = "SELECT input, output, success FROM turns WHERE session = ? ORDER BY rowid DESC"
+        with self._lock:
+            if self._db is None:
+                return []
+            rows = self._db.execute(f"{query} LIMIT {MAX_TURNS}", (session_id,)).fetchall()
+        return [Turn(text, output, bool(success)) for text, output, success in reversed(rows)]
+
+    def add(self, session_id: str, turn: Turn) -> None:
+        with self._lock:
+            if self._db is None:
+                self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
+                weakref.finalize(self, self._db.close)
+                self._db.executescript(
+                    "PRAGMA journal_mode = OFF;"
+                    "CREATE TABLE turns (session, input, output, success);"
+                    "CREATE INDEX by_session ON turns (session);"
+                )
+            row = (session_id, turn.input, turn.output, turn.success)
+            self._db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", row)

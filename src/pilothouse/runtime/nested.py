@@ -1,0 +1,76 @@
+"""A run started inside another answers to both: neither's approvals or budget can be skipped."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import orjson
+
+from pilothouse.model.spans import SpanKind, SpanRecord
+from pilothouse.model.text import to_json
+from pilothouse.runtime.gate import Gate
+from pilothouse.runtime.owner import Admission, Call, Result
+from pilothouse.runtime.waiting import Steps
+
+if TYPE_CHECKING:
+    from pilothouse.runtime.run import Run
+
+
+class Nested:
+    """An `Owner`. Spans and requests go to the outer run if the inner has nowhere to send them."""
+
+    def __init__(self, inner: Run, outer: Gate) -> None:
+        self._run, self._inner, self._outer = inner, inner.calls, outer
+        self._anchor = outer.enclosing.info.id if outer.enclosing else ""
+        self.traced = self._inner.traced or outer.owner.traced
+
+    def admit(self, call: Call) -> Steps[Admission]:
+        defer = call.kind is SpanKind.TOOL and not self._run.reachable
+        wanted = defer and self._inner.wants_approval(call)
+        first = yield from self._outer.owner.admit(replace(self._lifted(call), approval=wanted))
+        if first.approved:
+            edited = to_json(orjson.loads(call.input or "{}") | first.edits)
+            call = replace(call, approved=True, input=edited)
+        try:
+            second = yield from self._inner.admit(call)
+        except BaseException:
+            if not call.joined:
+                self._outer.owner.settle(self._lifted(call), Result(cancelled=True))
+            raise
+        approved = first.approved or second.approved
+        return Admission(approved, first.edits | second.edits, second.task_id)
+
+    def settle(self, call: Call, result: Result) -> float | None:
+        outer_cost = self._outer.owner.settle(self._lifted(call), result)
+        cost = self._inner.settle(call, result)
+        return outer_cost if cost is None else cost
+
+    def guidance(self, call: Call) -> list[str]:
+        return self._outer.owner.guidance(self._lifted(call)) + self._inner.guidance(call)
+
+    def ask(self, call: Call) -> Steps[str]:
+        if self._run.reachable:
+            return self._inner.ask(call)
+        return self._outer.owner.ask(self._lifted(call))
+
+    def report(self, call: Call) -> Steps[dict[str, Any]]:
+        return self._inner.report(call)
+
+    def record(self, span: SpanRecord) -> None:
+        if self._inner.traced:
+            self._inner.record(span)
+        else:
+            parent_id = span.parent_id or bytes.fromhex(self._anchor)
+            self._outer.owner.record(span._replace(parent_id=parent_id))
+
+    def _lifted(self, call: Call) -> Call:
+        outer = self._outer
+        return replace(
+            call,
+            parent_id=self._anchor if self._inner.traced else call.parent_id or self._anchor,
+            task_id=outer.task_id,
+            attempt=outer.attempt,
+            depth=outer.depth + call.depth,
+            internal=outer.internal or call.internal,
+        )

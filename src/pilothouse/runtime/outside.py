@@ -1,0 +1,69 @@
+"""The owner of calls that are made outside any run: they pass, unless they need a person."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pilothouse.model.errors import NoAnswer, ToolRejected
+from pilothouse.model.spans import SpanKind, SpanRecord
+from pilothouse.runtime.owner import ADMITTED, Admission, Call, Result
+from pilothouse.runtime.waiting import Steps
+
+logger = logging.getLogger("pilothouse")
+
+_CARRY_OVER = (
+    "A thread pool loses the run's context: carry it over with "
+    "pool.submit(contextvars.copy_context().run, function, ...), or use asyncio.to_thread."
+)
+
+
+class Outside:
+    traced = False
+
+    def __init__(self) -> None:
+        #: For each run that is active in this process, whether it would want a call approved.
+        self.active: dict[str, Callable[[Call], bool]] = {}
+        self._warned = False
+
+    def admit(self, call: Call) -> Steps[Admission]:
+        yield from ()
+        if call.kind is SpanKind.TOOL and not call.approved and self._needs_approval(call):
+            raise ToolRejected(
+                f"{call.name} needs approval, but was called outside a run, so there is nobody "
+                f"to ask. Call it under pilothouse.wrap or pilothouse.watch. {_CARRY_OVER}"
+            )
+        if self.active and not self._warned and not call.internal:
+            self._warned = True
+            message = "%s was called outside the active run, so it is not watched or limited. %s"
+            logger.warning(message, call.name, _CARRY_OVER)
+        return ADMITTED
+
+    def _needs_approval(self, call: Call) -> bool:
+        # In a worker thread, the call may well belong to a run whose policy would hold it.
+        return call.approval or (
+            bool(self.active)
+            and threading.current_thread() is not threading.main_thread()
+            and asyncio._get_running_loop() is None
+            and any(wanted(call) for wanted in list(self.active.values()))
+        )
+
+    def settle(self, call: Call, result: Result) -> None:
+        pass
+
+    def guidance(self, call: Call) -> list[str]:
+        return []
+
+    def ask(self, call: Call) -> Steps[str]:
+        raise NoAnswer(f"A question was asked outside a run, so nobody hears it. {_CARRY_OVER}")
+
+    def report(self, call: Call) -> Steps[dict[str, Any]]:
+        yield from ()
+        return {"acknowledged": False, "error": "no_run", "detail": "No run is active here."}
+
+    def record(self, span: SpanRecord) -> None:
+        pass
+
+
+OUTSIDE = Outside()

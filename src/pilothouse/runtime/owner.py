@@ -1,0 +1,82 @@
+"""All that the gate asks of a run. Every argument and result can be serialised."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from pilothouse.model.spans import SpanKind, SpanRecord
+from pilothouse.model.usage import Tokens
+from pilothouse.runtime.waiting import Steps
+
+
+@dataclass(slots=True)
+class Call:
+    """Something that an agent is about to do, and where in the run it stands."""
+
+    #: The id of its span, as hex.
+    id: str
+    parent_id: str
+    kind: SpanKind
+    name: str
+    agent: str
+    task_id: str = ""
+    attempt: int = 0
+    #: How many agents deep it is.
+    depth: int = 0
+    #: A tool's arguments as a JSON object; otherwise text or JSON. None if not captured.
+    input: str | None = None
+    #: The tool itself asks for approval, whatever the run's policy says.
+    approval: bool = False
+    #: A person has already approved this very call.
+    approved: bool = False
+    idempotent: bool = False
+    #: The same call, seen by a second layer of instrumentation: it is not charged again.
+    joined: bool = False
+    #: The runtime's own work, such as planning: it gets no guidance and feeds no detector.
+    internal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Admission:
+    approved: bool = False
+    #: The fields that the person changed.
+    edits: dict[str, Any] = field(default_factory=dict)
+    #: The task that the call works on, where the run chooses it.
+    task_id: str = ""
+
+
+ADMITTED = Admission()
+
+
+@dataclass(slots=True)
+class Result:
+    """How a call ended."""
+
+    #: What it returned, or its error. None if not captured.
+    output: str | None = None
+    failed: bool = False
+    cancelled: bool = False
+    tokens: Tokens | None = None
+    finish_reason: str = ""
+
+
+class Owner(Protocol):
+    #: Whether anything wants the spans.
+    traced: bool
+
+    def admit(self, call: Call) -> Steps[Admission]:
+        """Wait out pauses, budgets and approvals. Raises `RunStopped` or `ToolRejected`."""
+
+    def settle(self, call: Call, result: Result) -> float | None:
+        """End an admitted call. Gives its cost in dollars, if the run priced it. Never raises."""
+
+    def guidance(self, call: Call) -> list[str]:
+        """The notes for this call. They count as read if it ends well."""
+
+    def ask(self, call: Call) -> Steps[str]:
+        """Put the call's input to a person as a question. Raises `NoAnswer`."""
+
+    def report(self, call: Call) -> Steps[dict[str, Any]]:
+        """Carry out a reporting tool, and give its reply."""
+
+    def record(self, span: SpanRecord) -> None:
+        """Store a span. The owner fills in its trace and session. Never raises."""

@@ -1,0 +1,119 @@
+"""The limits that a run is held to, and what it must ask a person about."""
+
+from __future__ import annotations
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from typing import Any, Literal, TypedDict
+
+import orjson
+
+from pilothouse.model.control import ApprovalKind
+from pilothouse.model.errors import ToolRejected, UsageError, describe
+from pilothouse.model.prices import Price
+from pilothouse.model.usage import Resource
+
+#: Given a tool's name and arguments, whether the call needs approval.
+ApprovalRule = Callable[[str, Mapping[str, Any]], bool]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Budget:
+    """Limits on a whole run, nested agents included. Calls in flight may overshoot them."""
+
+    tokens: int | None = None
+    cost_usd: float | None = None
+    model_calls: int | None = None
+    tool_calls: int | None = None
+    #: Time spent paused or waiting for people doesn't count.
+    seconds: float | None = None
+    #: "pause" asks a person for a top-up, and stops the run if none comes.
+    on_limit: Literal["pause", "stop"] = "pause"
+    #: For models whose price is not public, by name.
+    prices: Mapping[str, Price] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.on_limit not in ("pause", "stop"):
+            raise UsageError(f"on_limit is {self.on_limit!r}; it must be 'pause' or 'stop'.")
+        for resource, limit in self.limits.items():
+            if not limit >= 0:
+                raise UsageError(f"The budget of {resource} is {limit}; it must be 0 or more.")
+
+    @property
+    def limits(self) -> dict[str, float]:
+        limits = {resource.value: getattr(self, resource) for resource in Resource}
+        return {resource: limit for resource, limit in limits.items() if limit is not None}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    """What a run is waiting for a person to answer."""
+
+    id: str
+    kind: ApprovalKind
+    prompt: str
+    tool: str
+    arguments: dict[str, Any]
+    agent: str
+    session_id: str
+    run_id: str
+
+
+class PolicyOptions(TypedDict, total=False):
+    """The keyword arguments that `Runner`, `wrap` and `watch` share. See `Policy`."""
+
+    approve: str | ApprovalRule | Sequence[str | ApprovalRule]
+    budget: Budget | None
+    approval_timeout: float
+    pause_timeout: float
+    on_waiting: Callable[[Request], Awaitable[None] | None] | None
+    max_delegation_depth: int
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Policy:
+    #: Tools that need approval: name patterns such as "delete_*", or rules.
+    approve: str | ApprovalRule | Sequence[str | ApprovalRule] = ()
+    budget: Budget | None = None
+    #: Seconds that a request waits before it counts as a no.
+    approval_timeout: float = 3600
+    #: Seconds that a run paused by the ladder or its budget waits before it is stopped.
+    pause_timeout: float = 600
+    #: Called, sync or async, each time the run starts to wait for a person.
+    on_waiting: Callable[[Request], Awaitable[None] | None] | None = None
+    max_delegation_depth: int = 16
+
+    def __post_init__(self) -> None:
+        for name in ("approval_timeout", "pause_timeout", "max_delegation_depth"):
+            if not getattr(self, name) > 0:
+                raise UsageError(f"{name} is {getattr(self, name)}; it must be above 0.")
+        for rule in self.rules:
+            if not isinstance(rule, str) and not callable(rule):
+                raise UsageError(f"approve takes name patterns and functions, not {rule!r}.")
+            if callable(rule) and hasattr(rule, "__wrapped__"):
+                name = getattr(rule, "__name__", "")
+                raise UsageError(f"approve takes a tool's name, not the tool: approve=[{name!r}].")
+
+    @property
+    def rules(self) -> Sequence[str | ApprovalRule]:
+        single = isinstance(self.approve, str | bool) or callable(self.approve)
+        return [self.approve] if single else self.approve  # type: ignore[list-item, return-value]
+
+    def wants_approval(self, tool: str, arguments: str) -> bool:
+        return any(
+            fnmatchcase(tool, rule)
+            if isinstance(rule, str)
+            else rule_holds(rule, tool, orjson.loads(arguments))
+            for rule in self.rules
+        )
+
+
+def rule_holds(rule: ApprovalRule, tool: str, arguments: Mapping[str, Any]) -> bool:
+    """A rule that raises refuses the call."""
+    try:
+        return bool(rule(tool, arguments))
+    except Exception as error:
+        raise ToolRejected(
+            f"{tool} was refused because its approval rule raised {describe(error)}"
+        ) from error

@@ -1,0 +1,111 @@
+"""Numbers a run's events, folds them into its session, and hands them to its sinks."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from operator import methodcaller
+from typing import Any
+
+from pilothouse.model import reducer
+from pilothouse.model.errors import JournalError
+from pilothouse.model.ids import new_trace_id
+from pilothouse.model.session import Session
+from pilothouse.model.spans import SpanRecord, SpanStatus
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.sinks.base import InlineSink, SpanSink
+from pilothouse.sinks.journal import Journal
+
+logger = logging.getLogger("pilothouse")
+
+
+class Recorder:
+    def __init__(
+        self,
+        session: Session,
+        sinks: Sequence[InlineSink],
+        on_journal_error: Callable[[JournalError], None],
+    ) -> None:
+        self.session = session
+        #: Guards the session and everything else that the run owns.
+        self.lock = threading.RLock()
+        self.trace_id = new_trace_id()
+        self.journals = [sink for sink in sinks if isinstance(sink, Journal)]
+        self.span_sinks = [sink for sink in sinks if isinstance(sink, SpanSink)]
+        self._observers = [sink for sink in sinks if not isinstance(sink, Journal)]
+        self._on_journal_error = on_journal_error
+        self._open_spans: dict[bytes, SpanRecord] = {}
+        self._faulted = False
+
+    def claim_journals(self, releases: ExitStack) -> JournalError | None:
+        def claim(journal: Journal) -> None:
+            journal.claim(self.session.run_id)
+            releases.callback(journal.release, self.session.run_id)
+
+        return self._each_journal(claim)
+
+    def emit(self, cause_id: str = "", **payload: Any) -> None:
+        """Record one event, given as `payload_name=message`. A finished run records nothing."""
+        session = self.session
+        with self.lock:
+            if session.finished:
+                return
+            event = Event(
+                run_id=session.run_id,
+                session_id=session.id,
+                sequence=session.event_count,
+                time_unix_nano=time.time_ns(),
+                cause_id=cause_id,
+                **payload,
+            )
+            failure = self._each_journal(methodcaller("write", event)) if self.journals else None
+            # A success that could not be journalled is not announced.
+            if not (failure and "run_completed" in payload):
+                reducer.apply(session, event)
+                for sink in self._observers:
+                    self._guarded(sink.write, event)
+            if failure:
+                self._on_journal_error(failure)
+
+    def record(self, span: SpanRecord) -> None:
+        span = SpanRecord(self.trace_id, span[1], span[2], self.session.id, *span[4:])
+        with self.lock:
+            if self.session.finished:
+                return
+            if span.end_ns:
+                self._open_spans.pop(span.span_id, None)
+            else:
+                self._open_spans[span.span_id] = span
+            for sink in self.span_sinks:
+                self._guarded(sink.write_span, span)
+
+    def close_spans(self) -> None:
+        """End the spans of work that the run has given up on."""
+        for span in list(self._open_spans.values()):
+            self.record(span._replace(end_ns=time.time_ns(), status=SpanStatus.CANCELLED))
+
+    def elapsed(self) -> float:
+        """The run's seconds so far, without those spent on hold for people."""
+        session = self.session
+        since = 0 if session.on_hold else max(0, time.time_ns() - session.updated_ns) / 1e9
+        return session.usage.seconds + since
+
+    def _each_journal(self, action: Callable[[Journal], None]) -> JournalError | None:
+        failure = None
+        for journal in self.journals:
+            try:
+                action(journal)
+            except JournalError as error:
+                # What it holds stays whole and can be resumed; a later event would leave a gap.
+                self.journals = [other for other in self.journals if other is not journal]
+                failure = error
+        return failure
+
+    def _guarded(self, write: Callable[[Any], None], record: object) -> None:
+        try:
+            write(record)
+        except Exception:
+            if not self._faulted:
+                logger.exception("A sink raised. The run goes on, and logs no more of these.")
+            self._faulted = True

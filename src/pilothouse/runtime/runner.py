@@ -1,0 +1,232 @@
+"""The object that users hold: six primitives, and `run`."""
+
+import asyncio
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
+from fnmatch import filter as matching
+from typing import Any, Self, Unpack
+
+from pilothouse.model.errors import UsageError
+from pilothouse.model.plan import Goal
+from pilothouse.model.reducer import replay
+from pilothouse.model.session import Turn
+from pilothouse.model.text import suggestion
+from pilothouse.runtime import recovery
+from pilothouse.runtime.attempt import Job
+from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.conduct import conduct
+from pilothouse.runtime.conversations import Conversations
+from pilothouse.runtime.planners import LiteralGoalDeriver, PassthroughPlanner
+from pilothouse.runtime.policy import Policy, PolicyOptions
+from pilothouse.runtime.protocols import (
+    AgentAdapter,
+    AgentTraits,
+    ExecutionOutcome,
+    Executor,
+    GoalDeriver,
+    Planner,
+)
+from pilothouse.runtime.reporting import reporting_tools
+from pilothouse.runtime.run import Run
+from pilothouse.runtime.scheduler import SequentialExecutor
+from pilothouse.runtime.steerer import DefaultSteerer, Steerer
+from pilothouse.runtime.watch import Watch
+from pilothouse.runtime.wiring import Wiring
+from pilothouse.sinks.base import EventSink
+from pilothouse.sinks.journal import Journal, StrPath
+from pilothouse.sinks.readers import open_journal
+
+logger = logging.getLogger("pilothouse")
+
+
+class RunnerOptions(PolicyOptions, total=False):
+    """The keyword arguments of `Runner`, which `wrap` passes on."""
+
+    planner: Planner | None
+    executor: Executor | None
+    goal_deriver: GoalDeriver | None
+    steerer: Steerer | None
+    sinks: Sequence[EventSink] | None
+    control: ControlChannel | None
+    max_task_invocations: int | None
+    drift_self_reporting: bool | Collection[str]
+
+
+class Runner:
+    """Runs an agent against goals and a plan. One runner can serve many runs at once."""
+
+    def __init__(
+        self,
+        agent: AgentAdapter,
+        planner: Planner | None = None,
+        executor: Executor | None = None,
+        *,
+        goal_deriver: GoalDeriver | None = None,
+        steerer: Steerer | None = None,
+        sinks: Sequence[EventSink] | None = None,
+        control: ControlChannel | None = None,
+        max_task_invocations: int | None = None,
+        drift_self_reporting: bool | Collection[str] = False,
+        **policy: Unpack[PolicyOptions],
+    ) -> None:
+        if not isinstance(agent, AgentAdapter):
+            raise UsageError(f"{agent!r} is not an AgentAdapter. Use pilothouse.wrap(agent).")
+        self.agent = agent
+        self.planner = planner or PassthroughPlanner()
+        self.executor = executor or SequentialExecutor()
+        self.goal_deriver = goal_deriver or LiteralGoalDeriver()
+        self.max_task_invocations = max_task_invocations
+        self.traits: AgentTraits = getattr(agent, "traits", AgentTraits())
+        self._tools = reporting_tools(drift_self_reporting)
+        self._wiring = Wiring(sinks or (), control, steerer or DefaultSteerer(), Policy(**policy))
+        self._conversations = Conversations()
+        _check_enforceable(self._wiring.policy, self.traits)
+
+    @property
+    def sinks(self) -> list[EventSink]:
+        """A sink that is added here gets the runs that start afterwards."""
+        return self._wiring.sinks
+
+    @property
+    def control(self) -> ControlChannel | None:
+        return self._wiring.control
+
+    @property
+    def steerer(self) -> Steerer:
+        return self._wiring.steerer
+
+    @property
+    def name(self) -> str:
+        """The agent that takes the tasks that name nobody."""
+        return next(iter(self.agent.available_agents), "agent")
+
+    async def run(
+        self,
+        user_input: str | Sequence[Goal],
+        *,
+        session_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
+        **options: object,
+    ) -> ExecutionOutcome:
+        """Work on a request, or on ready-made goals. A failure is an outcome, not an exception.
+
+        Runs with one `session_id` share a conversation. `options` are for the agent's framework.
+        """
+        for name in options:
+            if name not in self.traits.options:
+                hint = suggestion(name, ["session_id", "labels", *self.traits.options])
+                raise TypeError(f"run() got an unexpected keyword argument {name!r}.{hint}")
+        source: Sequence[Goal] | GoalDeriver = self.goal_deriver
+        if not isinstance(user_input, str):
+            source = _checked_goals(user_input)
+            user_input = "\n".join(goal.summary for goal in source)
+        run = self._wiring.start(
+            user_input,
+            agent=self.name,
+            session_id=session_id,
+            labels=labels,
+            unsupported=self.traits.unsupported,
+        )
+        run.session.state.update(options)
+        return await self._conduct(run, source)
+
+    def run_sync(self, user_input: str | Sequence[Goal], **options: Any) -> ExecutionOutcome:
+        """`run`, for a program with no event loop."""
+        return asyncio.run(self.run(user_input, **options))
+
+    async def resume(
+        self,
+        path: StrPath,
+        *,
+        run_id: str | None = None,
+        goals: Sequence[Goal] | None = None,
+        **options: object,
+    ) -> ExecutionOutcome:
+        """Continue a journal's last run, or the one named. A finished run just gives its outcome.
+
+        Raises `JournalError` if the journal can't be read, or the run is still going elsewhere.
+        """
+        opened = open_journal(path)
+        journals = (sink for sink in self.sinks if isinstance(sink, Journal))
+        journal = next((j for j in journals if j.path.resolve() == opened.path.resolve()), opened)
+        try:
+            with ExitStack() as claims:
+                events = recovery.take_over(journal, run_id, claims)
+                session = replay(events)
+                for sink in self.sinks:
+                    if sink is not journal:
+                        recovery.catch_up(sink, events, claims)
+                if session.finished:
+                    return ExecutionOutcome.of(session)
+                source = goals or self.goal_deriver
+                await recovery.restore_predicates(session, events, source)
+                session.state.update(options)
+                run = self._wiring.connect(session, [journal] if journal is opened else [])
+                run.begin(None)
+                return await self._conduct(run, source)
+        finally:
+            await opened.close()
+
+    def watch(
+        self,
+        title: str,
+        *,
+        session_id: str | None = None,
+        labels: Mapping[str, object] | None = None,
+    ) -> Watch:
+        """A run around the caller's own code, with this runner's sinks, controls and limits."""
+        return Watch(
+            self._wiring,
+            title,
+            agent=self.name,
+            session_id=session_id,
+            labels=labels,
+            unsupported=self.traits.unsupported,
+        )
+
+    async def close(self) -> None:
+        """Flush and close every sink, within a bounded time."""
+        await self._wiring.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def _conduct(self, run: Run, goals: Sequence[Goal] | GoalDeriver) -> ExecutionOutcome:
+        session = run.session
+        session.history = self._conversations.history(session.id)
+        job = Job(
+            run=run,
+            agent=self.agent,
+            traits=self.traits,
+            planner=self.planner,
+            tools=self._tools,
+            max_task_invocations=self.max_task_invocations,
+        )
+        outcome = await conduct(job, goals, self.executor)
+        self._conversations.add(session.id, Turn(session.input, outcome.output, outcome.success))
+        await self._wiring.catch_up()
+        return outcome
+
+
+def _checked_goals(goals: object) -> list[Goal]:
+    listed = [goals] if isinstance(goals, Goal) else goals
+    if isinstance(listed, Sequence) and listed and all(isinstance(g, Goal) for g in listed):
+        return list(listed)
+    raise UsageError(f"run takes a string or a list of Goals, not {type(goals).__name__}.")
+
+
+def _check_enforceable(policy: Policy, traits: AgentTraits) -> None:
+    """Refuse a safety option that this agent could slip past, and flag one that may be a typo."""
+    wanted = [*(policy.budget.limits if policy.budget else ()), *(["approve"] * bool(policy.rules))]
+    for option in wanted:
+        if reason := traits.unsupported.get(option):
+            raise UsageError(f"{option!r} can't be enforced for this agent: {reason}")
+    names = traits.tool_names
+    for rule in policy.rules if names is not None else ():
+        if isinstance(rule, str) and names is not None and not matching(names, rule):
+            message = "approve=%r matches none of the tools that can be seen here (%s).%s"
+            logger.warning(message, rule, ", ".join(sorted(names)), suggestion(rule, names))

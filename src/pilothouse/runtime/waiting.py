@@ -1,0 +1,76 @@
+"""Logic that may have to wait is written once, as a generator, and driven by either kind of caller.
+
+It yields a future whenever it can't go on. Closing it, as a cancelled caller does, runs its
+`finally` blocks.
+"""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+Steps = Generator[Future[Any], None, T]
+
+
+def promise() -> Future[Any]:
+    """A future that no waiter's cancellation can spoil for the others."""
+    future: Future[Any] = Future()
+    future.set_running_or_notify_cancel()
+    return future
+
+
+def block(steps: Steps[T]) -> T:
+    try:
+        while True:
+            next(steps).result()
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    finally:
+        steps.close()
+
+
+async def wait(steps: Steps[T]) -> T:
+    try:
+        while True:
+            await asyncio.wrap_future(next(steps))
+    except StopIteration as end:
+        return end.value  # type: ignore[no-any-return]
+    finally:
+        steps.close()
+
+
+def is_async(function: object) -> bool:
+    return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
+        type(function).__call__
+    )
+
+
+async def call_either(function: Callable[..., Any], *arguments: object) -> Any:
+    """Await an async function, or run a sync one in a thread of its own, with this context.
+
+    A thread can't be stopped, so the first cancellation waits for it, and a second abandons it.
+    """
+    if is_async(function):
+        return await function(*arguments)
+    done, outcome = promise(), promise()
+
+    def work() -> None:
+        try:
+            outcome.set_result(function(*arguments))
+        except BaseException as error:
+            outcome.set_exception(error)
+        done.set_result(None)
+
+    context = contextvars.copy_context()
+    threading.Thread(target=context.run, args=(work,), daemon=True).start()
+    try:
+        await asyncio.wrap_future(done)
+    except asyncio.CancelledError:
+        await asyncio.wrap_future(done)
+        raise
+    result = outcome.result()
+    return await result if inspect.isawaitable(result) else result

@@ -1,0 +1,118 @@
+"""Connects a new run to its sinks, its control channels and its policy."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+import orjson
+
+from pilothouse.model.control import ApprovalKind
+from pilothouse.model.errors import UsageError
+from pilothouse.model.ids import new_id
+from pilothouse.model.session import Session
+from pilothouse.model.text import clean, to_text
+from pilothouse.model.v1 import events_pb2 as pb
+from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.policy import Policy, Request
+from pilothouse.runtime.run import Run
+from pilothouse.runtime.steerer import Steerer
+from pilothouse.runtime.waiting import call_either
+from pilothouse.sinks.base import EventSink, InlineSink
+from pilothouse.sinks.queued import QueuedSink
+
+#: How long the end of a run waits for queued sinks, which usually need far less.
+_CATCH_UP_SECONDS = 0.05
+
+
+class Wiring:
+    def __init__(
+        self,
+        sinks: Sequence[EventSink],
+        control: ControlChannel | None,
+        steerer: Steerer,
+        policy: Policy,
+    ) -> None:
+        for sink in sinks:
+            if isinstance(sink, type) or not hasattr(sink, "emit"):
+                raise UsageError(f"{sink!r} is not a sink: pass an object with an emit method.")
+        #: Read at the start of each run, so it may be added to.
+        self.sinks = list(sinks)
+        self.control, self.steerer, self.policy = control, steerer, policy
+        self._waiting = [_OnWaiting(policy.on_waiting)] if policy.on_waiting else []
+        self._queues: dict[int, QueuedSink] = {}
+
+    def start(
+        self,
+        text: str,
+        *,
+        agent: str,
+        session_id: str | None,
+        labels: Mapping[str, object] | None,
+        unsupported: Mapping[str, str],
+    ) -> Run:
+        """A run that has begun. Its session id is the one given, else a sink's, else new."""
+        from_sinks = (getattr(sink, "session_id", None) for sink in self.sinks)
+        session_id = session_id or next(filter(None, from_sinks), None) or new_id()
+        run = self.connect(Session(id=clean(str(session_id)), run_id=new_id(), agent=agent))
+        started = pb.RunStarted(
+            input=clean(text),
+            agent=agent,
+            labels={to_text(key): to_text(value) for key, value in (labels or {}).items()},
+            budget=self.policy.budget.limits if self.policy.budget else None,
+            unsupported=unsupported,
+        )
+        run.begin(started)
+        return run
+
+    def connect(self, session: Session, extra: Sequence[EventSink] = ()) -> Run:
+        """A run that has not begun. A sink with a `control` channel brings that along."""
+        sinks = [*self.sinks, *extra, *self._waiting]
+        channels = (self.control, *(getattr(sink, "control", None) for sink in sinks))
+        return Run(
+            session,
+            sinks=[self._inline(sink) for sink in sinks],
+            channels=list(dict.fromkeys(c for c in channels if isinstance(c, ControlChannel))),
+            policy=self.policy,
+            steerer=self.steerer,
+        )
+
+    async def catch_up(self) -> None:
+        for queue in list(self._queues.values()):
+            await queue.flush(_CATCH_UP_SECONDS)
+
+    async def close(self) -> None:
+        await asyncio.gather(
+            *(self._inline(sink).close() for sink in [*self.sinks, *self._waiting])
+        )
+
+    def _inline(self, sink: EventSink) -> InlineSink:
+        if isinstance(sink, InlineSink):
+            return sink
+        queue = self._queues.setdefault(id(sink), QueuedSink(sink))
+        queue.loop = asyncio._get_running_loop()
+        return queue
+
+
+class _OnWaiting:
+    def __init__(self, callback: Callable[[Request], Awaitable[None] | None]) -> None:
+        self._callback = callback
+
+    def __repr__(self) -> str:
+        return "on_waiting"
+
+    async def emit(self, event: pb.Event) -> None:
+        if event.HasField("approval_requested"):
+            asked = event.approval_requested
+            request = Request(
+                id=asked.id,
+                kind=ApprovalKind(asked.kind),
+                prompt=asked.prompt,
+                tool=asked.tool,
+                arguments=orjson.loads(asked.arguments),
+                agent=asked.agent,
+                session_id=event.session_id,
+                run_id=event.run_id,
+            )
+            await call_either(self._callback, request)
+
+    def close(self) -> None:
+        pass

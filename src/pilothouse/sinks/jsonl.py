@@ -1,0 +1,131 @@
+"""A journal with one JSON event on each line."""
+
+from __future__ import annotations
+
+import mmap
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+
+from pilothouse.model.errors import JournalError
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.sinks.journal import Journal, StrPath, must_sync
+
+_OPENING = b'{"runId":'
+
+
+class JSONLPersistenceSink(Journal):
+    """Appends each event in protobuf's JSON form. One process at a time may write a file."""
+
+    def __init__(self, path: StrPath) -> None:
+        super().__init__(path)
+        self._live: set[str] = set()
+        self._file: BinaryIO | None = None
+        self._held = ExitStack()
+
+    def claim(self, run_id: str) -> None:
+        with self._mutex:
+            if run_id in self._live:
+                raise JournalError(f"The journal {self.path} is locked: its run is still going.")
+            self._open()
+            self._live.add(run_id)
+
+    def release(self, run_id: str) -> None:
+        with self._mutex:
+            self._live.discard(run_id)
+            if not self._live:
+                self._close()
+
+    def write(self, event: Event) -> None:
+        from google.protobuf.json_format import MessageToDict
+
+        fields = MessageToDict(event)
+        line = {"runId": event.run_id, "sequence": event.sequence} | fields
+        data = memoryview(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+        with self._mutex, self._explained("write"):
+            file = self._open()
+            try:
+                while data:
+                    data = data[file.write(data) :]
+                if must_sync(event):
+                    os.fsync(file.fileno())
+            except OSError:
+                self._close()  # opening it again trims what was half written
+                raise
+
+    def runs(self) -> list[str]:
+        return list(dict.fromkeys(event.run_id for event in _events(self.path)))
+
+    def read(self, run_id: str) -> list[Event]:
+        return replay_from_jsonl(self.path, run_id)
+
+    async def close(self) -> None:
+        with self._mutex:
+            self._close()
+
+    def _open(self) -> BinaryIO:
+        if self._file is None:
+            with self._explained("write"), ExitStack() as held:
+                self._touch()
+                advice = "Another run is writing it. To share a file, use SQLitePersistenceSink."
+                held.callback(self._lock(".lock", advice).release)
+                file = held.enter_context(self.path.open("a+b", buffering=0))
+                self._mend(file)
+                self._file, self._held = file, held.pop_all()
+        return self._file
+
+    def _close(self) -> None:
+        self._file = None
+        self._held.close()
+
+    def _mend(self, file: BinaryIO) -> None:
+        """Make the file end with a whole line."""
+        if not os.fstat(file.fileno()).st_size:
+            return
+        with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+            end = data.rfind(b"\n") + 1
+            tail = data[end:]
+        if _torn(tail):
+            file.truncate(end)
+        elif tail:
+            file.write(b"\n")
+
+
+def replay_from_jsonl(path: StrPath, run_id: str | None = None) -> list[Event]:
+    """The events in a file, or one run's. A last line that a crash cut short is passed over."""
+    return [event for event in _events(Path(path)) if run_id in (None, event.run_id)]
+
+
+def _events(path: Path) -> Iterator[Event]:
+    from google.protobuf.json_format import ParseDict, ParseError
+
+    try:
+        with path.open("rb") as lines:
+            for number, line in enumerate(lines, start=1):
+                text = line.removeprefix(b"\xef\xbb\xbf").strip()
+                if not text or (not line.endswith(b"\n") and _torn(text)):
+                    continue
+                try:
+                    event = ParseDict(orjson.loads(text), Event(), ignore_unknown_fields=True)
+                    if not event.run_id:
+                        raise ParseError("it has no runId")
+                except (orjson.JSONDecodeError, ParseError, TypeError) as error:
+                    raise JournalError(f"{path}, line {number}, is not an event: {error}") from None
+                yield event
+    except OSError as error:
+        raise JournalError(f"Can't read the journal {path}: {error}") from error
+
+
+def _torn(tail: bytes) -> bool:
+    """Whether this is the start of a line of ours, and not all of it."""
+    if not tail or not _OPENING.startswith(tail[: len(_OPENING)]):
+        return False
+    try:
+        orjson.loads(tail)
+    except orjson.JSONDecodeError:
+        return True
+    return False

@@ -1,0 +1,108 @@
+"""A journal in a SQLite file, which several processes can share."""
+
+from __future__ import annotations
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pilothouse.model.errors import JournalError
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.sinks.journal import Journal, StrPath, must_sync
+
+if TYPE_CHECKING:
+    from filelock import BaseFileLock
+
+_VERSION = 1
+_SCHEMA = f"""
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = NORMAL;
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS runs (
+    position INTEGER PRIMARY KEY, run_id TEXT NOT NULL UNIQUE, session_id TEXT NOT NULL
+);
+CREATE TABLE IF NOT EXISTS events (
+    run_id TEXT NOT NULL, sequence INTEGER NOT NULL, kind TEXT, event BLOB NOT NULL,
+    PRIMARY KEY (run_id, sequence)
+) WITHOUT ROWID;
+PRAGMA user_version = {_VERSION};
+COMMIT;
+"""
+
+
+class SQLitePersistenceSink(Journal):
+    """Commits each event as it happens, so killing the process loses none."""
+
+    def __init__(self, path: StrPath) -> None:
+        super().__init__(path)
+        self._db: sqlite3.Connection | None = None
+        self._claims: dict[str, BaseFileLock] = {}
+
+    def claim(self, run_id: str) -> None:
+        with self._mutex, self._explained("write", sqlite3.Error):
+            self._connect()
+            suffix = f".{run_id.encode().hex()[:64]}.lock"
+            self._claims[run_id] = self._lock(suffix, f"Run {run_id} is still going.")
+
+    def release(self, run_id: str) -> None:
+        with self._mutex:
+            if lock := self._claims.pop(run_id, None):
+                lock.release()
+                Path(lock.lock_file).unlink(missing_ok=True)
+
+    def write(self, event: Event) -> None:
+        row = (event.run_id, event.sequence, event.WhichOneof("payload"), event.SerializeToString())
+        sync = must_sync(event)
+        with self._mutex, self._explained("write", sqlite3.Error):
+            db = self._connect()
+            if not event.sequence:
+                run = (event.run_id, event.session_id)
+                db.execute("INSERT OR IGNORE INTO runs (run_id, session_id) VALUES (?, ?)", run)
+            if sync:
+                db.execute("PRAGMA synchronous = FULL")
+            db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
+            if sync:
+                db.execute("PRAGMA synchronous = NORMAL")
+
+    def runs(self) -> list[str]:
+        query = "SELECT run_id FROM runs JOIN events USING (run_id) WHERE sequence = 0"
+        return [run_id for (run_id,) in self._select(f"{query} ORDER BY position")]
+
+    def read(self, run_id: str) -> list[Event]:
+        rows = self._select("SELECT event FROM events WHERE run_id = ? ORDER BY sequence", run_id)
+        return [Event.FromString(data) for (data,) in rows]
+
+    async def close(self) -> None:
+        with self._mutex:
+            if self._db:
+                self._db.close()
+                self._db = None
+
+    def _connect(self) -> sqlite3.Connection:
+        if self._db is None:
+            # Closing any descriptor of an open database would drop this process's locks on it.
+            if not self.path.exists():
+                self._touch()
+            db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+            if db.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
+                db.close()
+                raise JournalError(f"The journal {self.path} is from a newer Pilothouse. Upgrade.")
+            db.executescript(_SCHEMA)
+            self._db = db
+        return self._db
+
+    def _select(self, query: str, *parameters: str) -> list[Any]:
+        with (
+            self._explained("read", sqlite3.Error),
+            closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db,
+        ):
+            return db.execute(query, parameters).fetchall()
+
+
+def replay_from_sqlite(path: StrPath, run_id: str | None = None) -> list[Event]:
+    """The events in a file, run by run, or one run's."""
+    journal = SQLitePersistenceSink(path)
+    return [
+        event for run in ([run_id] if run_id else journal.runs()) for event in journal.read(run)
+    ]
