@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from pilothouse.client.address import Address
 from pilothouse.client.config import ClientConfig
 from pilothouse.client.process import process
-from pilothouse.client.span import Span
+from pilothouse.client.span import SPAN_BYTES, Span
 from pilothouse.model.errors import MissingExtra
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
@@ -21,9 +21,7 @@ from pilothouse.runtime.channel import ControlChannel
 
 if TYPE_CHECKING:
     from pilothouse.client.link import Link
-
-#: About what a span takes in memory, besides its texts.
-SPAN_BYTES = 500
+    from pilothouse.client.records import ForeignSpan
 
 
 class Client:
@@ -108,7 +106,7 @@ class Client:
         """
         if session_id is None and self._current.get() is None:
             session_id = self.session_id
-        return Span(self.write_span, self._current, name, kind, agent, session_id, attributes)
+        return Span(self.write_sized, self._current, name, kind, agent, session_id, attributes)
 
     def write_span(self, span: SpanRecord) -> None:
         """Send a span's start or end."""
@@ -116,8 +114,11 @@ class Client:
         for value in span.attributes.values():
             if type(value) is str:
                 size += len(value)
-        link = self._link or self._open()
-        link.add_span(span, span.trace_id, span.span_id, size, not span.end_ns, not span.parent_id)
+        (self._link or self._open()).add_span(span, size)
+
+    def write_sized(self, span: SpanRecord | ForeignSpan, size: int) -> None:
+        """`write_span`, for a caller that knows about how many bytes the span holds."""
+        (self._link or self._open()).add_span(span, size)
 
     def write(self, event: Event) -> None:
         """Send a run's event, which must not be changed afterwards."""

@@ -8,18 +8,15 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import closing
-from typing import TYPE_CHECKING
 
 from pilothouse.client.address import Address
 from pilothouse.client.config import DEFAULT_SERVER, ClientConfig
 from pilothouse.client.controls import ControlDesk
 from pilothouse.client.intake import Intake
 from pilothouse.client.process import process
+from pilothouse.client.transport import Disconnected, FrameTooLarge, NobodyListens, Transport
 from pilothouse.model.errors import describe
 from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Hello, ServerFrame
-
-if TYPE_CHECKING:
-    from pilothouse.client.transport import Transport
 
 log = logging.getLogger("pilothouse.client")
 
@@ -98,17 +95,18 @@ class Connection:
             self._hurry.wait(delay * _random.uniform(0.7, 1))
             while not (self._hurry.is_set() or self._closed or self._wanted()):
                 self._hurry.wait(0.25)
+        outbox.close()  # it may have adopted more while it was being closed
 
     def _load_transport(self) -> Callable[[Address, str | None], Transport]:
         with process.unforkable:
             "".encode("idna")  # connecting would import this codec
-            from pilothouse.client.transport import WebSocketTransport
+            if self._address.grpc:
+                from pilothouse.client.grpc_transport import GRPCTransport
 
-            if not self._address.grpc:
-                return WebSocketTransport
-            from pilothouse.client.grpc_transport import GRPCTransport
+                return GRPCTransport
+            from pilothouse.client.websocket_transport import WebSocketTransport
 
-            return GRPCTransport
+            return WebSocketTransport
 
     def _worked_since(self, began: float) -> bool:
         return self.progress_at > began
@@ -156,8 +154,6 @@ class Connection:
         self._changed()
 
     def _note(self, error: Exception, *, working: bool) -> None:
-        from pilothouse.client.transport import Disconnected, FrameTooLarge, NobodyListens
-
         address = self._address
         if isinstance(error, FrameTooLarge):
             self._intake.outbox.drop_largest_sent()

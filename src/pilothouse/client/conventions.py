@@ -1,7 +1,11 @@
 """How our spans are spelled in OpenTelemetry's conventions."""
 
+from numbers import Integral, Real
+
+import orjson
+
 from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, SpanStatus
-from pilothouse.model.text import clean, to_text
+from pilothouse.model.text import clean, to_json
 
 #: By kind: the operation's name, and the attribute that the span's name stands in for.
 _OPERATIONS = {
@@ -36,15 +40,23 @@ def attributes_of(record: SpanRecord) -> dict[str, AttributeValue]:
 def storable(record: SpanRecord) -> SpanRecord:
     """The record with each value that OTLP can't hold turned into text."""
     return record._replace(
-        session_id=to_text(record.session_id),
-        name=to_text(record.name),
-        agent=to_text(record.agent),
-        error=to_text(record.error),
-        attributes={to_text(key): _storable(value) for key, value in record.attributes.items()},
+        session_id=clean(str(record.session_id)),
+        name=clean(str(record.name)),
+        agent=clean(str(record.agent)),
+        error=clean(record.error),
+        attributes={clean(str(key)): plain_value(v) for key, v in record.attributes.items()},
     )
 
 
-def _storable(value: object) -> AttributeValue:
-    if isinstance(value, float) or (isinstance(value, int) and -(2**63) <= value < 2**63):
+def plain_value(value: object) -> AttributeValue:
+    """A value that OTLP can hold. Lists, mappings and objects become JSON."""
+    if isinstance(value, str):
+        return clean(value)
+    if isinstance(value, bool):
         return value
-    return to_text(value)
+    if isinstance(value, Integral):
+        return int(value) if -(2**63) <= int(value) < 2**63 else to_json(value)
+    if isinstance(value, Real):
+        return float(value)
+    text = to_json(value)
+    return str(orjson.loads(text)) if text.startswith('"') else text  # a date, say, or a UUID

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from itertools import groupby
 
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -42,9 +43,9 @@ class Encoder:
                 except (TypeError, ValueError):  # rare, so not worth checking each value for
                     span.Clear()
                     _fill(span, storable(record))
-        for foreign in spans:
-            if not isinstance(foreign, SpanRecord):
-                request.MergeFromString(foreign.to_otlp())
+        foreign = [span for span in spans if not isinstance(span, SpanRecord)]
+        for kind, records in groupby(foreign, lambda span: type(span)):
+            request.MergeFromString(kind.to_otlp(list(records)))
         return Parcel(Cargo.SPANS, self._seal(request, _parts(request)), _tally(spans))
 
     def _seal(self, message: Message, parts: Iterable[Message]) -> bytes:

@@ -8,6 +8,7 @@ import grpc
 from pilothouse.client.address import Address
 from pilothouse.client.transport import (
     BAD_TOKEN,
+    MAX_FRAME_BYTES,
     Disconnected,
     FrameTooLarge,
     NobodyListens,
@@ -20,7 +21,7 @@ class GRPCTransport:
     def __init__(self, address: Address, token: str | None) -> None:
         options = [
             ("grpc.enable_http_proxy", int(not address.local)),
-            ("grpc.max_receive_message_length", 64 * 2**20),
+            ("grpc.max_receive_message_length", MAX_FRAME_BYTES),
             # Channels would otherwise share a failed connection, and its growing back-off.
             ("grpc.use_local_subchannel_pool", 1),
         ]

@@ -7,7 +7,6 @@ import threading
 import time
 from contextlib import suppress
 from queue import Empty, SimpleQueue
-from typing import TYPE_CHECKING
 
 from pilothouse.client.config import ClientConfig
 from pilothouse.client.connection import Connection
@@ -15,15 +14,13 @@ from pilothouse.client.controls import ControlDesk
 from pilothouse.client.intake import Intake
 from pilothouse.client.process import process
 from pilothouse.client.records import ForeignSpan
+from pilothouse.client.transport import Disconnected, Transport
 from pilothouse.model.ids import new_id
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.text import clean
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Hello, Presence
 from pilothouse.runtime.channel import ControlChannel
-
-if TYPE_CHECKING:
-    from pilothouse.client.transport import Transport
 
 log = logging.getLogger("pilothouse.client")
 
@@ -60,7 +57,8 @@ class Link:
         self._progress = threading.Condition()
         self._greeted: Transport | None = None
         self._presence_due = 0.0
-        self._sending_status = False
+        #: The server has been told of all that had happened by then, but for the batches.
+        self._told_at = 0.0
         self._started = self._closed = self._abandoned = False
         self._saves_eagerly = process.may_vanish
 
@@ -80,22 +78,14 @@ class Link:
             log.warning("Pilothouse can't start a thread, so records wait on disk: %s", error)
         self._saves_eagerly |= not self._started
 
-    def add_span(
-        self,
-        span: SpanRecord | ForeignSpan,
-        trace_id: bytes,
-        span_id: bytes,
-        size: int,
-        running: bool,
-        root: bool,
-    ) -> None:
-        key = trace_id + span_id
-        if running:
-            self._running[key] = trace_id
-        else:
+    def add_span(self, span: SpanRecord | ForeignSpan, size: int) -> None:
+        key = span.trace_id + span.span_id
+        if span.end_ns:
             self._running.pop(key, None)
+        else:
+            self._running[key] = span.trace_id
         self._intake.append(key, size, span)
-        if self._saves_eagerly and not running and (root or not self._running):
+        if self._saves_eagerly and span.end_ns and not (span.parent_id and self._running):
             self._save()
         elif self._listening:
             self._wake()
@@ -114,23 +104,26 @@ class Link:
         asked = time.monotonic()
         connection, outbox = self._connection, self._intake.outbox
         self._intake.pack_all()
-        packed = time.monotonic()
-        deadline = packed + FLUSH_SECONDS if timeout is None else asked + timeout
-        patience = PATIENCE_SECONDS if timeout is None else timeout
-        if connection.transport:
+        if connection.transport or not outbox.holds():
             outbox.adopt()
+        if not (connection.transport or outbox.holds() or self._desk.has_unsent):
+            return True
+        packed = time.monotonic()
+        # At exit every client has been sending all along, so their waits don't add up.
+        since = (process.exiting_since or packed) if timeout is None else asked
+        deadline = since + (FLUSH_SECONDS if timeout is None else timeout)
+        patience = PATIENCE_SECONDS if timeout is None else timeout
         self._presence_due = 0.0
-        hurried = time.monotonic()
         connection.hurry()
         self._wake()
         with self._progress:
-            while self._started and not self._closed and connection.failed_at < hurried:
-                told = self._presence_due and not (self._desk.has_unsent or self._sending_status)
-                if connection.transport and told and not outbox.holds(packed_by=packed):
+            while self._started and not self._closed and connection.failed_at < packed:
+                if self._told_at >= packed and not outbox.holds(packed_by=packed):
                     return True
-                limit = min(deadline, max(packed, connection.progress_at) + patience)
-                if not self._progress.wait(limit - time.monotonic()):
+                limit = min(deadline, max(since, connection.progress_at) + patience)
+                if time.monotonic() >= limit:
                     break
+                self._progress.wait(min(limit - time.monotonic(), PATIENCE_SECONDS))
         outbox.save()
         return not outbox.holds(packed_by=packed)
 
@@ -152,7 +145,7 @@ class Link:
 
     def has_leftovers(self) -> bool:
         self._intake.outbox.adopt()
-        return self._intake.outbox.holds()
+        return self._intake.outbox.holds() or self.dropped > 0
 
     def _exiting(self) -> None:
         self.close(None)
@@ -222,8 +215,6 @@ class Link:
             self._wakes.get()
 
     def _send(self, transport: Transport) -> None:
-        from pilothouse.client.transport import Disconnected
-
         fresh, self._greeted = transport is not self._greeted, transport
         try:
             while True:
@@ -237,27 +228,24 @@ class Link:
                     return
                 transport.send(batch)
         except Disconnected:
+            self._presence_due = time.monotonic() + PRESENCE_SECONDS
             transport.close()
 
     def _send_status(self, transport: Transport, *, fresh: bool) -> None:
         presence_due = fresh or time.monotonic() >= self._presence_due
-        if not (presence_due or self._desk.has_unsent):
-            return
-        self._sending_status = True
-        try:
-            if presence_due:
-                self._presence_due = time.monotonic() + PRESENCE_SECONDS
-                dropped = self._intake.outbox.dropped
-                presence = Presence(
-                    run_ids=self._control.run_ids,
-                    trace_ids=set(self._running.copy().values()),
-                    dropped=dropped,
-                )
-                transport.send(AgentFrame(presence=presence).SerializeToString())
-                self._intake.outbox.mark_reported(dropped)
-            for frame in self._desk.frames(repeat=fresh):
-                transport.send(frame)
-        finally:
+        if presence_due:
+            self._presence_due = time.monotonic() + PRESENCE_SECONDS
+            now, dropped = time.monotonic(), self._intake.outbox.dropped
+            presence = Presence(
+                run_ids=self._control.run_ids,
+                trace_ids=set(self._running.copy().values()),
+                dropped=dropped,
+            )
+            transport.send(AgentFrame(presence=presence).SerializeToString())
+            self._intake.outbox.mark_reported(dropped)
+        for frame in self._desk.frames(repeat=fresh):
+            transport.send(frame)
+        if presence_due:
             with self._progress:
-                self._sending_status = False
+                self._told_at = now
                 self._progress.notify_all()

@@ -149,14 +149,14 @@ class Outbox:
     def adopt(self) -> None:
         """Take on what processes that have ended left in the spool."""
         with self._lock:
-            for kind, path in reversed(list(self._spool.adopt())):
+            for kind, path, size in reversed(self._spool.adopt()):
                 if kind == _DROPS:
                     for payload in self._spool.read(path):
                         self._dropped.update(dict(Presence.FromString(payload).dropped))
                     self._spool.remove(path)
                 elif kind in self._lanes:
                     parcel = Parcel(Cargo(kind), b"", path=path)
-                    parcel.size = path.stat().st_size
+                    parcel.size = size
                     self._lanes[parcel.cargo].disk.appendleft(parcel)
 
     def count_drops(self, records: Counter[str], reason: str) -> None:

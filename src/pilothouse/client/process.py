@@ -4,6 +4,7 @@ import atexit
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
@@ -21,6 +22,8 @@ class Process:
         #: Held while importing or encoding, so that no child inherits either half done.
         self.unforkable = threading.RLock()
         self.residents: WeakSet[Resident] = WeakSet()
+        #: When the exit handler began, by `time.monotonic`.
+        self.exiting_since: float | None = None
         #: Exit handlers have run, so nothing will be flushed again.
         self.exited = False
         self._is_fork = False
@@ -52,6 +55,7 @@ class Process:
             Finalize(None, self._exit, exitpriority=0)
 
     def _exit(self) -> None:
+        self.exiting_since = time.monotonic()
         for resident in list(self.residents):
             resident._exiting()
         self.exited = True

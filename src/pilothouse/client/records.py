@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, Protocol, Self
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -15,13 +16,19 @@ PARCEL_BYTES = 512 * 1024
 
 
 class ForeignSpan(Protocol):
-    """A span that another library recorded."""
+    """The start or end of a span that another library records. Fields are as in `SpanRecord`."""
+
+    trace_id: bytes
+    span_id: bytes
+    parent_id: bytes
+    end_ns: int
 
     @property
     def session_id(self) -> str: ...
 
-    def to_otlp(self) -> bytes:
-        """An ExportTraceServiceRequest that holds this span. Called off the program's thread."""
+    @classmethod
+    def to_otlp(cls, records: Sequence[Self], /) -> bytes:
+        """An ExportTraceServiceRequest that holds them."""
 
 
 class Cargo(StrEnum):

@@ -5,14 +5,17 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
-from numbers import Integral, Real
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
+from pilothouse.client.conventions import plain_value
 from pilothouse.model.errors import RunStopped, UsageError, describe
 from pilothouse.model.ids import new_span_id, new_trace_id
 from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, SpanStatus
-from pilothouse.model.text import suggestion, to_text
+from pilothouse.model.text import suggestion
+
+#: About what a span takes in memory, besides its texts.
+SPAN_BYTES = 500
 
 _KINDS = {kind.value: kind for kind in SpanKind}
 _PLAIN = frozenset({str, int, float, bool})
@@ -31,13 +34,13 @@ class Span:
     """One piece of work, timed by one `with` or `async with`. Made by `Client.span`."""
 
     __slots__ = (
-        "_agent", "_attributes", "_current", "_kind", "_name", "_session_id", "_start", "_token",
-        "_write",
+        "_agent", "_attributes", "_current", "_kind", "_name", "_session_id", "_size", "_start",
+        "_token", "_write",
     )  # fmt: skip
 
     def __init__(
         self,
-        write: Callable[[SpanRecord], None],
+        write: Callable[[SpanRecord, int], None],
         current: ContextVar[SpanRecord | None],
         name: str,
         kind: str,
@@ -56,11 +59,28 @@ class Span:
         self._kind = _KINDS[kind]
         self._agent = agent
         self._session_id = session_id
-        self._attributes = _frozen(attributes) if attributes else {}
+        self._attributes: dict[str, AttributeValue] = {}
+        self._size = SPAN_BYTES
+        if attributes:
+            self.set_attributes(attributes)
 
     def set_attributes(self, attributes: Mapping[str, object]) -> None:
         """Add attributes, which are sent when the span ends. A value of None is left out."""
-        self._attributes = self._attributes | _frozen(attributes)
+        # A copy, since a record that has been written must not change, nor follow its source.
+        merged: dict[str, Any] = {**self._attributes, **attributes}
+        size = self._size
+        for key, value in attributes.items():
+            kind = type(value)
+            if kind is str:
+                size += len(value)  # type: ignore[arg-type]
+            elif value is None:
+                del merged[key]
+                if key in self._attributes:
+                    merged[key] = self._attributes[key]
+            elif kind not in _PLAIN:
+                merged[key] = plain = plain_value(value)
+                size += len(str(plain))
+        self._attributes, self._size = merged, size
 
     def record(
         self,
@@ -99,17 +119,20 @@ class Span:
         )  # fmt: skip
         self._start = start = _new(SpanRecord, fields)
         self._token = self._current.set(start)
-        self._write(start)
+        self._write(start, self._size)
         return self
 
     def __exit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+        self, type_: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        start = self._start
-        end_ns = max(time.time_ns(), start.start_ns)  # the clock can be set back
+        trace_id, span_id, parent_id, session_id, name, kind, agent, _, began, _, _, _ = self._start
+        ended = time.time_ns()
         status, message = (_OK, "") if error is None else self._outcome(error)
-        fields = (*start[:7], self._attributes, start.start_ns, end_ns, status, message)
-        self._write(_new(SpanRecord, fields))
+        fields = (
+            trace_id, span_id, parent_id, session_id, name, kind, agent, self._attributes,
+            began, ended if ended > began else began, status, message,  # a clock can be set back
+        )  # fmt: skip
+        self._write(_new(SpanRecord, fields), self._size)
         try:  # noqa: SIM105 - `suppress` costs more than the rest of this method
             self._current.reset(self._token)
         except ValueError:  # a generator that was finished in another context
@@ -119,9 +142,9 @@ class Span:
         return self.__enter__()
 
     async def __aexit__(
-        self, kind: object, error: BaseException | None, traceback: TracebackType | None
+        self, type_: object, error: BaseException | None, traceback: TracebackType | None
     ) -> None:
-        self.__exit__(kind, error, traceback)
+        self.__exit__(type_, error, traceback)
 
     def _outcome(self, error: BaseException) -> tuple[SpanStatus, str]:
         from asyncio import CancelledError
@@ -139,18 +162,3 @@ class Span:
             return SpanStatus.ERROR, describe(error)
         except Exception:  # its __str__ is broken, and the program must still get its own error
             return SpanStatus.ERROR, name
-
-
-def _frozen(attributes: Mapping[str, object]) -> dict[str, AttributeValue]:
-    """A copy that later changes to the caller's objects can't reach."""
-    if _PLAIN.issuperset(map(type, attributes.values())):
-        return dict(attributes)  # type: ignore[arg-type]
-    return {key: _plain(value) for key, value in attributes.items() if value is not None}
-
-
-def _plain(value: object) -> AttributeValue:
-    if isinstance(value, bool):
-        return value
-    if isinstance(value, Integral):
-        return int(value)
-    return float(value) if isinstance(value, Real) else to_text(value)

@@ -13,7 +13,6 @@ import struct
 import sys
 import time
 import zlib
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -51,9 +50,9 @@ class Spool:
 
         `share` is how much of the limit may be in use afterwards.
         """
-        entry = _HEADER.pack(len(payload), zlib.crc32(payload)) + payload
-        if not self._limit or self._usage() + len(entry) > self._limit * share:
+        if not self._limit or self._usage() + _HEADER.size + len(payload) > self._limit * share:
             return None
+        entry = _HEADER.pack(len(payload), zlib.crc32(payload)) + payload
         try:
             self._hold_lock()
             self._latest = max(time.time_ns(), self._latest + 1)
@@ -92,8 +91,9 @@ class Spool:
             path.unlink()
             self._used -= size
 
-    def adopt(self) -> Iterator[tuple[str, Path]]:
-        """Take over the segments whose owners are gone, oldest first, each with its kind."""
+    def adopt(self) -> list[tuple[str, Path, int]]:
+        """Take over the segments whose owners are gone, oldest first: kind, path and size."""
+        adopted = []
         gone = {self._owner: False}
         for path in self._files():
             match path.name.split("."):
@@ -103,11 +103,14 @@ class Spool:
                     if gone[owner]:
                         with suppress(OSError):  # another process was quicker
                             self._hold_lock()
-                            yield kind, path.rename(self._segment(f"{stamp}", kind, owner))
+                            # Two owners may have used one instant, and a rename overwrites.
+                            mine = path.rename(self._segment(f"{stamp[:20]}-{new_id()[:8]}", kind))
+                            adopted.append((kind, mine, mine.stat().st_size))
                 case [owner, "lock"] if owner != self._owner:
                     with suppress(OSError):  # a new one may be just about to be locked
                         if path.stat().st_mtime < time.time() - 60:
                             _clear_lock(path)
+        return adopted
 
     def release(self) -> None:
         """Leave what is still here to other processes."""
@@ -122,9 +125,7 @@ class Spool:
         if lock is not None:
             os.close(lock)
 
-    def _segment(self, stamp: str, kind: str, previous_owner: str = "") -> Path:
-        # Two owners may have used the same instant, and a rename would overwrite.
-        stamp = f"{stamp[:20]}-{new_id()[:8]}" if previous_owner else stamp
+    def _segment(self, stamp: str, kind: str) -> Path:
         return self.folder / f"{stamp}.{kind}.{self._owner}.{_FORMAT}"
 
     def _files(self) -> list[Path]:
