@@ -1,0 +1,3 @@
+export function SpanPanel({ id }: { id: string }) {
+  return <p>{id}</p>;
+}

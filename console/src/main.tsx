@@ -1,0 +1,12 @@
+import "./styles/base.css";
+
+import { QueryClientProvider } from "@tanstack/react-query";
+import { createRoot } from "react-dom/client";
+import { queries } from "./api/client";
+import { App } from "./app/App";
+
+createRoot(document.getElementById("root")!).render(
+  <QueryClientProvider client={queries}>
+    <App />
+  </QueryClientProvider>,
+);

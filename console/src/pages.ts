@@ -1,0 +1,21 @@
+/** The console's pages, in the order of the rail. One line adds one. */
+import { Inbox, List, type LucideIcon, Settings } from "lucide-react";
+import { type ComponentType, lazy } from "react";
+import { InboxPage, PendingCount } from "./requests/InboxPage";
+import { SessionsPage } from "./sessions/SessionsPage";
+
+interface PageEntry {
+  path: string;
+  title: string;
+  icon: LucideIcon;
+  view: ComponentType;
+  /** Drawn on the rail's icon. */
+  badge?: ComponentType;
+}
+
+// prettier-ignore
+export const PAGES: PageEntry[] = [
+  { path: "/sessions", title: "Sessions", icon: List, view: SessionsPage },
+  { path: "/inbox", title: "Inbox", icon: Inbox, view: InboxPage, badge: PendingCount },
+  { path: "/settings", title: "Settings", icon: Settings, view: lazy(() => import("./settings/SettingsPage")) },
+];

@@ -1,0 +1,50 @@
+import "./requests.css";
+
+import { useState } from "react";
+import type { Schema } from "@/api/client";
+import { count } from "@/lib/format";
+import { useShortcut } from "@/lib/shortcuts";
+import { Button } from "@/ui";
+import { RequestCard } from "./RequestCard";
+
+const PAGE = 30;
+
+interface Props {
+  requests: Schema["ApprovalView"][];
+  place: "inbox" | "session";
+}
+
+/** Oldest first, so that a new request never moves one that is being read. */
+export function RequestList({ requests, place }: Props) {
+  const [limit, setLimit] = useState(PAGE);
+  const shown = requests.toSorted((a, b) => a.requested_ms - b.requested_ms).slice(0, limit);
+  const [currentId, setCurrentId] = useState<string>();
+  const at = Math.max(
+    0,
+    shown.findIndex(({ id }) => id === currentId),
+  );
+  const move = (step: number) => {
+    const { id } = shown[at + step] ?? shown[at];
+    document.getElementById(`request-${id}`)?.focus();
+  };
+  useShortcut("next", () => move(1), place === "inbox");
+  useShortcut("previous", () => move(-1), place === "inbox");
+  return (
+    <section className="requests" data-place={place} aria-label="Waiting for you">
+      {shown.map((request, index) => (
+        <RequestCard
+          key={request.id}
+          request={request}
+          current={index === at}
+          linked={place === "inbox"}
+          onFocus={() => setCurrentId(request.id)}
+        />
+      ))}
+      {requests.length > limit && (
+        <Button onClick={() => setLimit(limit + PAGE)}>
+          Show more ({count(requests.length - limit)} left)
+        </Button>
+      )}
+    </section>
+  );
+}

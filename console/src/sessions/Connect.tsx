@@ -1,0 +1,39 @@
+import { Radar } from "lucide-react";
+import { CodeBlock, Empty } from "@/ui";
+
+/** The first thing that a new server shows: how to send it something. */
+export function Connect() {
+  const address = document.baseURI.replace(/\/$/, "");
+  const python = `import pilothouse
+
+runner = pilothouse.wrap(agent)
+runner = pilothouse.observe(runner, server_addr="${address}")
+outcome = await runner.run("Plan a weekend in Lisbon")`;
+  const otlp = `export OTEL_EXPORTER_OTLP_ENDPOINT=${address}
+export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf`;
+  return (
+    <div className="connect">
+      <h1 className="unseen">Sessions</h1>
+      <Empty icon={Radar} title="Nothing on the horizon yet">
+        <p>Connect an agent, and its session appears here as it runs.</p>
+      </Empty>
+      <section className="card stack">
+        <h2>Watch and steer</h2>
+        <p className="faint">
+          Wrap a function, or an agent of ADK, LangGraph, Claude, OpenAI Agents or Pydantic AI.
+        </p>
+        <CodeBlock code={python} label="the Python lines" />
+      </section>
+      <section className="card stack">
+        <h2>Only watch</h2>
+        <p className="faint">
+          Point anything that already speaks OpenTelemetry here, in any language.
+        </p>
+        <CodeBlock code={otlp} label="the shell lines" />
+      </section>
+      <p className="faint">
+        No agent at hand? <code>pilothouse demo</code> runs a team that needs no API key.
+      </p>
+    </div>
+  );
+}

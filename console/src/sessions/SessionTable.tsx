@@ -1,0 +1,123 @@
+import { useVirtualizer } from "@tanstack/react-virtual";
+import { memo, useEffect, useRef } from "react";
+import type { Schema } from "@/api/client";
+import { compact, cost } from "@/lib/format";
+import { Link, sessionPath, setParams } from "@/lib/router";
+import { useShortcut } from "@/lib/shortcuts";
+import { Ago, Elapsed, Status } from "@/ui";
+import { endOf } from "@/workspace/context";
+import { Concerns } from "./Concerns";
+
+const ROW = 58;
+const COLUMNS = ["Status", "Session", "Started", "Time", "Calls", "Tokens", "Cost"];
+const MOST_TAGS = 5;
+
+interface Props {
+  sessions: Schema["SessionSummary"][];
+  onNearEnd: () => void;
+}
+
+export function SessionTable({ sessions, onNearEnd }: Props) {
+  const scroller = useRef<HTMLDivElement>(null);
+  const virtual = useVirtualizer({
+    count: sessions.length,
+    getScrollElement: () => scroller.current,
+    estimateSize: () => ROW,
+    overscan: 8,
+  });
+  const rows = virtual.getVirtualItems();
+  useEffect(() => {
+    if (rows.at(-1)?.index === sessions.length - 1) onNearEnd();
+  });
+
+  function move(step: number) {
+    const links = [...scroller.current!.querySelectorAll("a")];
+    links[links.findIndex((link) => link === document.activeElement) + step]?.focus();
+  }
+  useShortcut("next", () => move(1));
+  useShortcut("previous", () => move(-1));
+
+  return (
+    <div
+      ref={scroller}
+      className="session-table card"
+      role="table"
+      aria-label="Sessions"
+      aria-rowcount={sessions.length + 1}
+    >
+      <div role="row" className="eyebrow">
+        {COLUMNS.map((name) => (
+          <span key={name} role="columnheader">
+            {name}
+          </span>
+        ))}
+      </div>
+      <div role="rowgroup" style={{ height: virtual.getTotalSize(), paddingTop: rows[0]?.start }}>
+        {rows.map(({ index }) => (
+          <SessionRow key={sessions[index].id} session={sessions[index]} index={index} />
+        ))}
+      </div>
+    </div>
+  );
+}
+
+const SessionRow = memo(function SessionRow(props: {
+  session: Schema["SessionSummary"];
+  index: number;
+}) {
+  const { session, index } = props;
+  const { agents, labels, llm_calls, tool_calls, cost_usd, unpriced_calls } = session;
+  const tokens = session.input_tokens + session.output_tokens;
+  return (
+    <div role="row" aria-rowindex={index + 2} style={{ height: ROW }} data-status={session.status}>
+      <span role="cell">
+        <Status status={session.status} />
+      </span>
+      <span role="cell">
+        <span className="row">
+          <Link className="clip" to={sessionPath(session.id)} title={session.title}>
+            {session.title}
+          </Link>
+          <Concerns session={session} />
+        </span>
+        <span className="tags">
+          {agents.slice(0, MOST_TAGS).map((agent) => (
+            <button
+              key={agent}
+              type="button"
+              title="Filter by this agent"
+              onClick={() => setParams({ agent })}
+            >
+              {agent}
+            </button>
+          ))}
+          {agents.length > MOST_TAGS && <span>+{agents.length - MOST_TAGS}</span>}
+          {Object.entries(labels)
+            .slice(0, MOST_TAGS)
+            .map(([name, value]) => (
+              <button
+                key={name}
+                type="button"
+                className="mono"
+                title="Filter by this label"
+                onClick={() => setParams({ label: `${name}:${value}` })}
+              >
+                {name}:{value}
+              </button>
+            ))}
+        </span>
+      </span>
+      <span role="cell">
+        <Ago time={session.started_ms} />
+      </span>
+      <span role="cell">
+        <Elapsed start={session.started_ms} end={endOf(session)} />
+      </span>
+      <span role="cell" title={`${llm_calls} to models, ${tool_calls} to tools`}>
+        {llm_calls + tool_calls > 0 && compact(llm_calls + tool_calls)}
+      </span>
+      <span role="cell">{tokens > 0 && compact(tokens)}</span>
+      <span role="cell">{cost_usd !== null && cost(cost_usd) + (unpriced_calls ? "+" : "")}</span>
+    </div>
+  );
+});

@@ -1,0 +1,66 @@
+/** How the parts of a workspace reach its session's live data. */
+import { useQuery } from "@tanstack/react-query";
+import { createContext, use, useEffect, useState } from "react";
+import { queries, type Schema } from "@/api/client";
+import type { LiveSession } from "@/api/session";
+import { coalesce } from "@/lib/coalesce";
+import type { Layout } from "@/timeline/core/layout";
+
+export const LiveContext = createContext<LiveSession | null>(null);
+export const SessionContext = createContext<Schema["SessionDetail"] | null>(null);
+
+export const useLive = (): LiveSession => use(LiveContext)!;
+export const useSession = (): Schema["SessionDetail"] => use(SessionContext)!;
+
+/** Whether time still passes in a session. */
+export const isLive = ({ status }: { status: Schema["SessionStatus"] }): boolean =>
+  !["completed", "failed", "cancelled", "lost"].includes(status);
+
+/** When a session's clock stopped, or null while it runs. */
+export const endOf = (session: Schema["SessionSummary"]): number | null =>
+  session.ended_ms ?? (isLive(session) ? null : session.updated_ms);
+
+/** The latest run's plan, unless it has none worth drawing. */
+export function usePlan(): Schema["PlanView"] | null {
+  const plan = useSession().runs.at(-1)?.plan;
+  return plan && !plan.implicit ? plan : null;
+}
+
+/** The spans, at most five times a second. They change in place, so memoise on `version`. */
+export function useSpans(): { layout: Layout; version: number } {
+  const live = useLive();
+  const [version, setVersion] = useState(live.spanVersion.get);
+  useEffect(() => {
+    const refresh = coalesce(() => setVersion(live.spanVersion.get()), 200);
+    refresh();
+    return live.spanVersion.subscribe(refresh);
+  }, [live]);
+  return { layout: live.layout, version };
+}
+
+/**
+ * A query about this session that is fetched again as the session changes, twice a second at
+ * most. With `follows: "events"`, spans alone don't refresh it.
+ */
+export function useSessionQuery<T>(
+  key: readonly unknown[],
+  fetch: (sessionId: string) => Promise<T>,
+  { follows = "all" }: { follows?: "all" | "events" } = {},
+) {
+  const live = useLive();
+  const name = JSON.stringify(key);
+  useEffect(() => {
+    const queryKey = ["session", live.id, name];
+    const refresh = coalesce(() => queries.invalidateQueries({ queryKey }), 500);
+    const events = () => live.detail.get()?.runs.reduce((sum, run) => sum + run.event_count, 0);
+    const mark = () => (follows === "all" ? live.detail.get() : events());
+    let seen = mark();
+    const stops = [
+      live.controls.subscribe(refresh),
+      live.detail.subscribe(() => seen !== (seen = mark()) && refresh()),
+      ...(follows === "all" ? [live.spanVersion.subscribe(refresh)] : []),
+    ];
+    return () => stops.forEach((stop) => stop());
+  }, [live, name, follows]);
+  return useQuery({ queryKey: ["session", live.id, name], queryFn: () => fetch(live.id) });
+}

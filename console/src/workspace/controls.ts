@@ -1,0 +1,29 @@
+import { useMutation } from "@tanstack/react-query";
+import { api, type Schema, unwrap } from "@/api/client";
+import { disconnected } from "@/api/live";
+import { useStore } from "@/lib/store";
+import { isLive, useLive, useSession } from "./context";
+
+/** Sends a control. Its receipt then shows under the steer box. */
+export function useControl() {
+  const live = useLive();
+  return useMutation({
+    mutationFn: (body: Schema["ControlRequest"]) =>
+      unwrap(
+        api.POST("/api/v1/sessions/{session_id}/controls", {
+          params: { path: { session_id: live.id } },
+          body,
+        }),
+      ),
+    onSuccess: (control) => live.record(control),
+  });
+}
+
+/** Why a control can't be sent now, or null if it can. */
+export function useObstacle(kind: Schema["ControlRequest"]["kind"] | "interrupt"): string | null {
+  const { uncontrollable, runs } = useSession();
+  if (useStore(disconnected)) return "The server can't be reached.";
+  if (uncontrollable) return uncontrollable;
+  const reasons = runs.filter(isLive).map((run) => run.unsupported[kind]);
+  return reasons.every(Boolean) ? (reasons[0] ?? null) : null;
+}
