@@ -1,27 +1,72 @@
 """Chooses the adapter for an agent by its shape, importing only the framework that it is from."""
 
+import inspect
+from collections.abc import Iterator
+from functools import partial
 from importlib import import_module
+from typing import NamedTuple
 
 from pilothouse.adapters.callable import CallableAdapter
+from pilothouse.model.errors import MissingExtra
 from pilothouse.runtime.protocols import AgentAdapter
 
-#: The package that an agent's class, or one of its bases, is from, and the module of ours whose
-#: `adapt(agent)` gives an adapter for it, or None.
-FRAMEWORKS: dict[str, str] = {}
+
+class Framework(NamedTuple):
+    #: The package that an agent's class, or one of its bases, is from.
+    package: str
+    #: The module of ours whose `adapt(agent)` gives an adapter for it, or None.
+    module: str
+    extra: str
+
+
+_CLAUDE = Framework("claude_agent_sdk", "pilothouse.adapters.claude", "claude")
+FRAMEWORKS = (
+    Framework("google.adk", "pilothouse.adapters.adk", "adk"),
+    Framework("langgraph", "pilothouse.adapters.langgraph", "langgraph"),
+    Framework("langchain_core", "pilothouse.adapters.langgraph", "langgraph"),
+    Framework("agents", "pilothouse.adapters.openai_agents", "openai-agents"),
+    Framework("pydantic_ai", "pilothouse.adapters.pydantic_ai", "pydantic-ai"),
+    _CLAUDE,
+)
 
 
 def adapter_for(agent: object) -> AgentAdapter:
     if isinstance(agent, AgentAdapter) and not isinstance(agent, type):
         return agent
-    origins = [f"{cls.__module__}." for cls in type(agent).__mro__]
-    for package, module in FRAMEWORKS.items():
-        if any(origin.startswith(f"{package}.") for origin in origins):
-            adapter: AgentAdapter | None = import_module(module).adapt(agent)
-            if adapter:
-                return adapter
+    for framework in _frameworks_of(agent):
+        try:
+            module = import_module(framework.module)
+        except ImportError as error:
+            raise MissingExtra(f"An agent from {framework.package}", framework.extra) from error
+        adapter: AgentAdapter | None = module.adapt(agent)
+        if adapter:
+            return adapter
     if callable(agent) and not isinstance(agent, type):
         return CallableAdapter(agent)
     raise TypeError(
         f"Can't wrap {agent!r}. Pass a function of (prompt) or (task, session, tools), an agent "
         "of a supported framework, or an AgentAdapter."
     )
+
+
+def _frameworks_of(agent: object) -> Iterator[Framework]:
+    if _makes_claude_client(agent):
+        yield _CLAUDE
+    origins = [f"{cls.__module__}." for cls in type(agent).__mro__]
+    for framework in FRAMEWORKS:
+        if any(origin.startswith(f"{framework.package}.") for origin in origins):
+            yield framework
+
+
+def _makes_claude_client(agent: object) -> bool:
+    """The client's class, or a function of no arguments that names it. Nothing is called."""
+    maker = agent.func if isinstance(agent, partial) else agent
+    if isinstance(maker, type):
+        return any(cls.__name__ == "ClaudeSDKClient" for cls in maker.__mro__)
+    if not callable(agent) or not inspect.isroutine(maker) or not hasattr(maker, "__code__"):
+        return False
+    signature, code = inspect.signature(agent), inspect.unwrap(maker).__code__
+    if any(parameter.default is parameter.empty for parameter in signature.parameters.values()):
+        return False
+    named = f"{signature.return_annotation} {code.co_names} {code.co_freevars}"
+    return "ClaudeSDKClient" in named

@@ -1,0 +1,44 @@
+"""Class-level wrappers, which reach the nested agents that a framework's per-run hooks miss."""
+
+import functools
+import inspect
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from pilothouse.model.errors import UsageError
+from pilothouse.runtime.gate import current_gate
+
+_lock = threading.Lock()
+_installed: set[tuple[object, str, object]] = set()
+
+
+def intercept(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """Inside a run, send calls of a class's method or a module's function through `wrapper`.
+
+    It is called as `wrapper(original, *args, **kwargs)`; outside a run, the original is. Doing
+    this again does nothing. Raises `UsageError` if there is no such seam, since the agent would
+    otherwise run ungated.
+    """
+    with _lock:
+        if (owner, name, wrapper) in _installed:
+            return
+        original = inspect.getattr_static(owner, name, None)
+        if not inspect.isfunction(original):
+            where = f"{getattr(owner, '__name__', owner)}.{name}"
+            raise UsageError(
+                f"The installed version of this framework has no {where}, so its calls can't be "
+                "gated. Upgrade Pilothouse, or install the version in its constraints.txt."
+            )
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            if current_gate().active:
+                return wrapper(original, *args, **kwargs)
+            return original(*args, **kwargs)
+
+        async def acall(*args: Any, **kwargs: Any) -> Any:
+            return await call(*args, **kwargs)
+
+        seam = acall if inspect.iscoroutinefunction(original) else call
+        setattr(owner, name, functools.wraps(original)(seam))
+        _installed.add((owner, name, wrapper))
