@@ -59,7 +59,8 @@ class Link:
         self._presence_due = 0.0
         #: The server has been told of all that had happened by then, but for the batches.
         self._told_at = 0.0
-        self._started = self._closed = self._abandoned = False
+        self._threaded = not process.exited
+        self._closed = self._abandoned = False
         self._saves_eagerly = process.may_vanish
 
     @property
@@ -70,13 +71,12 @@ class Link:
         process.residents.add(self)
         process.hook_worker_exit()
         try:
-            if not process.exited:
+            if self._threaded:
                 for name, work in ("sender", self._send_loop), ("reader", self._connection.run):
                     threading.Thread(target=work, name=f"pilothouse-{name}", daemon=True).start()
-                self._started = True
         except RuntimeError as error:
             log.warning("Pilothouse can't start a thread, so records wait on disk: %s", error)
-        self._saves_eagerly |= not self._started
+            self._threaded, self._saves_eagerly = False, True
 
     def add_span(self, span: SpanRecord | ForeignSpan, size: int) -> None:
         key = span.trace_id + span.span_id
@@ -117,7 +117,7 @@ class Link:
         connection.hurry()
         self._wake()
         with self._progress:
-            while self._started and not self._closed and connection.failed_at < packed:
+            while self._threaded and not self._closed and connection.failed_at < packed:
                 if self._told_at >= packed and not outbox.holds(packed_by=packed):
                     return True
                 limit = min(deadline, max(since, connection.progress_at) + patience)

@@ -32,7 +32,7 @@ class Spool:
     """One owner's view of the folder. Not thread-safe. Makes no file until it has to."""
 
     def __init__(self, config: ClientConfig) -> None:
-        root = Path(config.spool_dir or platformdirs.user_state_path("pilothouse") / "spool")
+        root = Path(config.spool_dir or _default_root())
         address = Address.parse(config.server_addr)
         server = address._replace(host="localhost") if address.local else address
         self.folder = root / hashlib.sha256(str(server).encode()).hexdigest()[:16]
@@ -151,6 +151,13 @@ class Spool:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         _take(self._lock)
+
+
+def _default_root() -> Path:
+    try:
+        return platformdirs.user_state_path("pilothouse") / "spool"
+    except RuntimeError:  # a container's user may have no home; nothing can be made under this
+        return Path(os.devnull, "no-home")
 
 
 def _append(path: Path, entry: bytes) -> None:
