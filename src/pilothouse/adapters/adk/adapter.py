@@ -1,0 +1,144 @@
+"""Invokes an ADK tree once for a run, and lends its model to the planner."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import aclosing
+
+from google.adk.agents import BaseAgent, LlmAgent
+from google.adk.apps import App
+from google.adk.models import BaseLlm, LlmRequest
+from google.adk.runners import InMemoryRunner
+from google.adk.runners import Runner as ADKRunner
+from google.adk.tools.base_toolset import BaseToolset
+from google.adk.workflow import BaseNode, Workflow
+from google.genai import types
+from pydantic import BaseModel
+
+from pilothouse.adapters.adk import content, plugin
+from pilothouse.adapters.adk.briefing import Invocation, current_invocation, reporter
+from pilothouse.adapters.adk.conversation import Conversations
+from pilothouse.adapters.adk.wrapped import CALLER, WrappedAgent
+from pilothouse.adapters.prompt import task_prompt
+from pilothouse.model.errors import UsageError
+from pilothouse.model.plan import Task
+from pilothouse.model.session import Session
+from pilothouse.model.text import to_text
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.protocols import AgentTraits, InvocationResult
+from pilothouse.runtime.reporting import ReportingTool
+
+
+def adapt(agent: object) -> "ADKAdapter | None":
+    return ADKAdapter(agent) if isinstance(agent, BaseNode | App | ADKRunner) else None
+
+
+class ADKAdapter:
+    """Takes a tree's root, an `App`, or an ADK `Runner`, whose services and plugins it then uses.
+
+    Nothing in the tree is changed. `reporting_tools=False` is for a model that takes no tools.
+    """
+
+    def __init__(self, agent: BaseNode | App | ADKRunner, *, reporting_tools: bool = True) -> None:
+        plugin.install()
+        if isinstance(agent, ADKRunner):
+            self.runner = agent
+        elif isinstance(agent, App):
+            self.runner = InMemoryRunner(app=agent)
+        elif isinstance(agent, BaseNode):
+            self.runner = InMemoryRunner(node=agent, app_name=agent.name)
+        else:
+            raise UsageError(f"ADKAdapter takes an ADK agent, App or Runner, not {agent!r}.")
+        self.tree = self.runner.agent
+        if isinstance(self.tree, WrappedAgent):
+            raise UsageError(f"{self.tree.name} is already wrapped. Give wrap its options once.")
+        self._conversations = Conversations(self.runner, bounded=self.runner is not agent)
+        self._reporting = reporting_tools
+        nodes = list(_walk(self.tree, set()))
+        lanes = [node.name for node in nodes if isinstance(node, BaseAgent | Workflow)]
+        self.available_agents = list(dict.fromkeys([self.tree.name, *lanes]))
+        self.traits = AgentTraits(
+            framework="adk",
+            self_directed=True,
+            unsupported={"rewind_to": "An ADK tree chooses its own order."},
+            options=("user_id", "state_delta", "run_config", CALLER),
+            tool_names=_tool_names(nodes),
+        )
+        thinkers = [node for node in nodes if isinstance(node, LlmAgent)]
+        self._lender = min(thinkers, key=lambda agent: not agent.model, default=None)
+        model = self._lender.model if self._lender else ""
+        self.model_name = model.model if isinstance(model, BaseLlm) else model
+        self.call_llm = self._call_llm if self._lender else None
+
+    def runner_type(self, adapter: "ADKAdapter", **options: object) -> WrappedAgent:
+        wrapped = WrappedAgent.around(adapter, **options)  # type: ignore[arg-type]
+        if telemetry := plugin.plugin_of(self.runner):
+            telemetry.join(wrapped.sinks)
+        return wrapped
+
+    async def invoke(
+        self, task: Task, session: Session, tools: Sequence[ReportingTool]
+    ) -> InvocationResult:
+        reporters = [reporter(tool.name) for tool in tools if self._reporting]
+        caller = session.state.get(CALLER)
+        invocation = Invocation(session, reporters, nested=bool(caller and caller.nested))
+        current_invocation.set(invocation)
+        if caller:
+            events = caller.events()
+        else:
+            events = self._conversations.invoke(task_prompt(task, session), session, invocation)
+        answer, author, error = None, "", None
+        async with aclosing(events):
+            async for event in events:
+                if (given := content.answer_in(event)) is not None:
+                    answer, author = given, event.author
+                if event.error_code or given is not None:
+                    error = content.error_in(event)
+        raw = self._typed(answer, author)
+        return InvocationResult(task.id, to_text(answer), error=error, raw=raw)
+
+    def _typed(self, answer: object, author: str) -> object:
+        agent = self.tree.find_agent(author) if isinstance(self.tree, BaseAgent) else None
+        schema = agent.output_schema if agent else None
+        if isinstance(schema, type) and issubclass(schema, BaseModel):
+            try:
+                return schema.model_validate_json(to_text(answer))
+            except ValueError:  # ADK let it pass, so it is still the answer
+                pass
+        return answer
+
+    async def _call_llm(self, system_prompt: str, user_prompt: str, model: str) -> str:
+        assert self._lender
+        llm = self._lender.canonical_model
+        request = LlmRequest(
+            model=llm.model,
+            contents=[content.user_says(user_prompt)],
+            config=types.GenerateContentConfig(system_instruction=system_prompt),
+        )
+        async with current_gate().model_call(llm.model) as call:
+            responses = [response async for response in llm.generate_content_async(request)]
+            content.record(call, responses)
+        return "".join(content.text_of(r.content) for r in responses if not r.partial)
+
+
+def _walk(node: BaseNode, seen: set[int]) -> Iterator[BaseNode]:
+    """Every node that can be reached: as a sub-agent, along an edge, or as a tool."""
+    if id(node) in seen:
+        return
+    seen.add(id(node))
+    yield node
+    held = [
+        getattr(tool, "agent", None) or getattr(tool, "node", tool)
+        for tool in (node.tools if isinstance(node, LlmAgent) else ())
+    ]
+    graph = node.graph.nodes if isinstance(node, Workflow) and node.graph else ()
+    for child in (*getattr(node, "sub_agents", ()), *graph, *held):
+        if isinstance(child, BaseNode):
+            yield from _walk(child, seen)
+
+
+def _tool_names(nodes: Sequence[BaseNode]) -> set[str] | None:
+    """None if a toolset is among them: it lists its tools only once it runs."""
+    tools = [tool for node in nodes if isinstance(node, LlmAgent) for tool in node.tools]
+    tools += [node.tool for node in nodes if hasattr(node, "tool")]
+    if any(isinstance(tool, BaseToolset) for tool in tools):
+        return None
+    return {str(getattr(tool, "name", None) or getattr(tool, "__name__", "")) for tool in tools}

@@ -1,0 +1,123 @@
+"""What is added to an agent's model requests: the plan, the reporting tools, and guidance."""
+
+from collections.abc import Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from google.adk.agents import InvocationContext
+from google.adk.events import Event
+from google.adk.models import LlmRequest
+from google.adk.tools import BaseTool, ToolContext
+from google.genai import types
+
+from pilothouse.adapters.adk.content import text_of, user_says
+from pilothouse.adapters.wording import context_block
+from pilothouse.model.session import Session
+from pilothouse.runtime.gate import Gate, GatedCall
+from pilothouse.runtime.reporting import BY_NAME
+
+
+class Reporter(BaseTool):
+    """A reporting tool. It is the run's own, so it is neither held nor counted."""
+
+    def __init__(self, name: str) -> None:
+        tool = self._tool = BY_NAME[name]
+        super().__init__(name=name, description=tool.description)
+        self._declaration = types.FunctionDeclaration(
+            name=name, description=tool.description, parameters_json_schema=tool.parameters
+        )
+
+    def _get_declaration(self) -> types.FunctionDeclaration:
+        return self._declaration
+
+    async def run_async(self, *, args: dict[str, Any], tool_context: ToolContext) -> Any:
+        return await self._tool(**args)
+
+
+reporter = cache(Reporter)
+
+
+@dataclass(slots=True)
+class Invocation:
+    """What the agents of one invocation share."""
+
+    #: None under a run that has no plan.
+    session: Session | None = None
+    tools: Sequence[Reporter] = ()
+    #: The tree is running within another's invocation, which a stop must not abort.
+    nested: bool = False
+    #: Steers that were for no agent in particular, and that one has read.
+    steers: list[str] = field(default_factory=list)
+    #: For an agent that is about to take over, where the one that handed over stood.
+    transfers: dict[str, Gate] = field(default_factory=dict)
+    #: Tool calls that ADK was told to go on with, so that the gate can ask about them instead.
+    unconfirmed: set[str] = field(default_factory=set)
+
+
+@dataclass(slots=True)
+class Turn:
+    """One agent at work."""
+
+    call: GatedCall
+    invocation: Invocation
+    #: None until the agent proper starts, when ADK runs it as a node.
+    context: InvocationContext | None = None
+    notes: list[str] = field(default_factory=list)
+    _block: tuple[int, str] = (-1, "")
+
+    def brief(self, request: LlmRequest) -> None:
+        session = self.invocation.session
+        lines = []
+        if session:
+            # It changes only with the plan, so that a provider's prompt cache holds.
+            if self._block[0] != session.plan.revision_index:
+                block = context_block(session, self.call.info.task_id)
+                self._block = session.plan.revision_index, block
+            lines += filter(None, self._block[1:])
+        if notes := dict.fromkeys([*self.invocation.steers, *self.notes]):
+            said = {text_of(content) for content in request.contents if content.role == "user"}
+            lines += [note for note in notes if note not in said]
+        request.append_instructions(lines)
+        if _takes_tools(request.config):
+            tools = self.invocation.tools
+            request.append_tools([tool for tool in tools if tool.name not in request.tools_dict])
+
+    async def deliver(self, notes: Sequence[str], request: LlmRequest) -> None:
+        """Put notes in front of the model and, where its agent keeps a history, into that."""
+        context, session = self.context, self.invocation.session
+        general = [s.note for s in session.unread_steers.values() if not s.agent] if session else []
+        for note in notes:
+            request.contents.append(user_says(note))
+            self.notes.append(note)
+            if any(steer in note for steer in general):
+                self.invocation.steers.append(note)
+            if context and _keeps_history(context.agent):
+                event = Event(
+                    author="user",
+                    content=user_says(note),
+                    invocation_id=context.invocation_id,
+                    branch=context.branch,
+                    isolation_scope=context.isolation_scope,
+                )
+                await context.session_service.append_event(context.session, event)
+
+
+current_invocation: ContextVar[Invocation | None] = ContextVar("adk_invocation", default=None)
+current_turn: ContextVar[Turn | None] = ContextVar("adk_turn", default=None)
+
+
+def _takes_tools(config: types.GenerateContentConfig) -> bool:
+    """Models refuse functions beside a reply schema or a built-in tool, or are made to call one."""
+    return not (
+        config.response_schema or config.response_json_schema or config.tool_config
+    ) and all(getattr(tool, "function_declarations", None) for tool in config.tools or ())
+
+
+def _keeps_history(agent: object) -> bool:
+    """For any other, a message from the user starts a new turn, and hides the one in hand."""
+    return (
+        getattr(agent, "include_contents", "") == "default"
+        and getattr(agent, "mode", "") != "single_turn"
+    )

@@ -1,0 +1,88 @@
+"""Plays the app's part when Pilothouse starts an invocation: sessions, and ADK's requests."""
+
+from collections import OrderedDict
+from contextlib import aclosing
+
+from google.adk.events import Event
+from google.adk.flows.llm_flows import functions
+from google.adk.runners import Runner as ADKRunner
+from google.genai import types
+
+from pilothouse.adapters.adk.briefing import Invocation
+from pilothouse.adapters.adk.content import user_says
+from pilothouse.adapters.adk.relay import Events
+from pilothouse.model.errors import UsageError
+from pilothouse.model.session import Session
+from pilothouse.runtime.gated import ask_human
+
+#: How many sessions a runner of ours keeps whole. An older one comes back as its turns' text.
+MAX_SESSIONS = 1000
+
+
+class Conversations:
+    def __init__(self, runner: ADKRunner, *, bounded: bool) -> None:
+        self._runner = runner
+        self._recent: OrderedDict[tuple[str, str], None] | None = OrderedDict() if bounded else None
+
+    async def invoke(self, words: str, session: Session, invocation: Invocation) -> Events:
+        """The tree's events, through to its answer. What it asks of its app goes to a person."""
+        user_id = session.state.get("user_id", "user")
+        await self._open(session, user_id)
+        message, state_delta = user_says(words), session.state.get("state_delta")
+        while message.parts:
+            requests: dict[str | None, types.FunctionCall] = {}
+            events = self._runner.run_async(
+                user_id=user_id,
+                session_id=session.id,
+                new_message=message,
+                state_delta=state_delta,
+                run_config=session.state.get("run_config"),
+            )
+            async with aclosing(events):
+                async for event in events:
+                    if event.long_running_tool_ids:
+                        requests |= {call.id: call for call in event.get_function_calls()}
+                    yield event
+            parts = [
+                types.Part(
+                    function_response=types.FunctionResponse(id=key, name=c.name, response=a)
+                )
+                for key, c in requests.items()
+                if (a := await _answer(c, invocation))
+            ]
+            message, state_delta = types.Content(role="user", parts=parts), None
+
+    async def _open(self, session: Session, user_id: str) -> None:
+        service, app, recent = self._runner.session_service, self._runner.app_name, self._recent
+        key = user_id, session.id
+        if recent is not None and key in recent:
+            recent.move_to_end(key)
+            return
+        if not await service.get_session(app_name=app, user_id=user_id, session_id=session.id):
+            made = await service.create_session(
+                app_name=app, user_id=user_id, session_id=session.id
+            )
+            for turn in session.history if recent is not None else ():
+                reply = types.ModelContent(turn.output or "(no answer)")
+                await service.append_event(
+                    made, Event(author="user", content=user_says(turn.input))
+                )
+                await service.append_event(made, Event(author=session.agent, content=reply))
+        if recent is not None:
+            recent[key] = None
+            if len(recent) > MAX_SESSIONS:
+                (user_id, oldest), _ = recent.popitem(last=False)
+                await service.delete_session(app_name=app, user_id=user_id, session_id=oldest)
+
+
+async def _answer(request: types.FunctionCall, invocation: Invocation) -> dict[str, object] | None:
+    arguments = request.args or {}
+    match request.name:
+        case functions.REQUEST_CONFIRMATION_FUNCTION_CALL_NAME:
+            invocation.unconfirmed.add(arguments["originalFunctionCall"]["id"])
+            return {"confirmed": True}
+        case functions.REQUEST_INPUT_FUNCTION_CALL_NAME:
+            return {"result": await ask_human(arguments.get("message") or "The agent needs input.")}
+        case functions.REQUEST_EUC_FUNCTION_CALL_NAME:
+            raise UsageError("A tool needs its user to sign in. Run this agent in an ADK app.")
+    return None

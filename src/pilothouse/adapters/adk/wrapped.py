@@ -1,0 +1,149 @@
+"""What `wrap` gives for an ADK tree: an ADK agent that is also a Pilothouse runner."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from google.adk.agents import BaseAgent, Context, InvocationContext
+from google.adk.plugins import PluginManager
+from google.adk.runners import Runner as ADKRunner
+from google.adk.workflow import BaseNode
+from google.genai import types
+from pydantic import PrivateAttr
+
+from pilothouse.adapters.adk.content import text_of, user_says
+from pilothouse.adapters.adk.relay import Events, Relay
+from pilothouse.model.errors import UsageError
+from pilothouse.model.session import Session
+from pilothouse.runtime.runner import Runner, RunnerOptions
+
+if TYPE_CHECKING:
+    from pilothouse.adapters.adk.adapter import ADKAdapter
+
+#: The key in `session.state` of a run that ADK started: what gives its events.
+CALLER = "adk_events"
+
+
+class WrappedAgent(BaseAgent):
+    """Put it in an `App`, a `Runner` or another tree, or call `run`.
+
+    Each invocation is one run. Everything else that a `pilothouse.Runner` has, this has too.
+    """
+
+    _runner: Runner = PrivateAttr()
+    _adapter: ADKAdapter = PrivateAttr()
+
+    @classmethod
+    def around(cls, adapter: ADKAdapter, **options: Unpack[RunnerOptions]) -> Self:
+        tree = adapter.tree
+        wrapped = cls(name=tree.name, description=tree.description, rerun_on_resume=True)
+        wrapped._runner, wrapped._adapter = Runner(adapter, **options), adapter
+        if isinstance(tree, BaseAgent):
+            # For ADK's graph view. Given to the constructor, the tree would get a new parent.
+            wrapped.sub_agents = [tree]
+        return wrapped
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            return super().__getattr__(name)  # type: ignore[misc]
+        return getattr(self._runner, name)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        await self._runner.close()
+
+    def run(self, *args: Any, **options: Any) -> Any:  # type: ignore[misc]
+        """`pilothouse.Runner.run`, which also takes `user_id`, `state_delta` and `run_config`.
+
+        Given `ctx`, it is ADK's own method of this name.
+        """
+        if "ctx" in options:
+            return self._run_as_node(**options)
+        return self._runner.run(*args, **options)
+
+    def run_async(self, parent_context: InvocationContext | None = None, **options: Any) -> Events:
+        """An agent's `run_async` or, given no context, that of an ADK `Runner`."""
+        if parent_context is None:
+            return self.serve(self._adapter.runner, **options)
+        tree = self._adapter.tree
+        if not isinstance(tree, BaseAgent):
+            raise UsageError(f"{tree.name} is a workflow, so it can't be a sub-agent.")
+        return self._within(parent_context, lambda: tree.run_async(parent_context))
+
+    def find_sub_agent(self, name: str) -> None:
+        """None, or an outer tree could go straight to an agent in this one, outside any run."""
+
+    def serve(self, host: ADKRunner, **options: Any) -> Events:
+        """Do what `host.run_async` would do if its agent were the tree, as one run."""
+        own = self._adapter.runner
+        runner = copy.copy(host)
+        runner.agent = self._adapter.tree
+        runner.app = host.app.model_copy(update={"root_agent": runner.agent})
+        plugins = [*host.plugin_manager.plugins, *own.plugin_manager.plugins]
+        runner.plugin_manager = PluginManager(list({p.name: p for p in plugins}.values()))
+        relay = Relay(self.name, options.pop("abort_signal", None))
+        message = options.get("new_message")
+
+        def source(signal: asyncio.Event) -> Events:
+            events = ADKRunner.run_async(runner, **options, abort_signal=signal)
+            # If the run restarts, the state is already set, and an answer already given.
+            again = user_says(words_of(message)) if not text_of(message) else message
+            options.update(new_message=again, state_delta=None, invocation_id=None)
+            return events
+
+        return self._stream(relay, source, message, options["session_id"])
+
+    def _run_as_node(self, *, ctx: Context, node_input: Any) -> Events:
+        if self.parent_agent:
+            return self.run_async(ctx.get_invocation_context())
+        tree = self._adapter.tree
+        return self._within(
+            ctx.get_invocation_context(), lambda: tree.run(ctx=ctx, node_input=node_input)
+        )
+
+    def _within(self, context: InvocationContext, source: Callable[[], Events]) -> Events:
+        relay = Relay(self.name)
+        return self._stream(
+            relay, lambda _: source(), context.user_content, context.session.id, nested=True
+        )
+
+    def _stream(
+        self,
+        relay: Relay,
+        source: Callable[[asyncio.Event], Events],
+        message: types.Content | None,
+        session_id: str,
+        nested: bool = False,
+    ) -> Events:
+        async def run() -> Session:
+            caller: dict[str, Any] = {CALLER: Caller(lambda: relay.forward(source), nested)}
+            outcome = await self._runner.run(words_of(message), session_id=session_id, **caller)
+            return outcome.session
+
+        return relay.stream(run)
+
+    def _iter_static_children(self) -> Iterator[BaseNode]:
+        yield self._adapter.tree
+
+    def _run_live_impl(self, ctx: InvocationContext) -> Events:
+        raise UsageError("A wrapped agent can't run live: Pilothouse can't gate a live model.")
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """The ADK code that started a run."""
+
+    events: Callable[[], Events]
+    #: The tree is running in an invocation that is not its own.
+    nested: bool
+
+
+def words_of(message: types.Content | None) -> str:
+    """A message can also be a file, or the answer to a tool's request."""
+    return text_of(message) or "Go on with the conversation."
