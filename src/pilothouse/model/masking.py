@@ -9,7 +9,7 @@ import orjson
 from google.protobuf.message import Message
 
 from pilothouse.model.errors import UsageError
-from pilothouse.model.secrets import find_secrets
+from pilothouse.model.secrets import CREDENTIAL_KEYS, find_secrets, may_hold_secrets
 from pilothouse.model.text import to_json
 
 MASK = "[masked]"
@@ -23,18 +23,14 @@ _STRUCTURAL_KEY = re.compile(
     r"(.*[._])?(session|conversation|thread|run|task)[._]?[iI]d"
     r"|pilothouse\.kind|gen_ai\.operation\.name|openinference\.span\.kind"
 )
-# Attributes whose value is a credential whatever it looks like. Each ends in one of these.
-_SECRET_KEYS = ("authorization", "api_key", "api-key", "password", "cookie", "client_secret")
-_SECRET_KEY_BYTES = re.compile(
-    b"|".join(f"{re.escape(key[1:])}\x12".encode() for key in _SECRET_KEYS)
-)
 
 # With content off, text survives only in attributes that name or classify something.
 _DESCRIPTIVE_KEY = re.compile(
-    r"(?!.*(messages|prompt|completion|documents|arguments|parameters)\.)(.*[._])?"
-    r"(id|name|kind|type|model|provider|system|version|status|method|route|source|decision"
-    r"|finish_reasons?|finishReason|stop_reason|[a-z]+Id|tokens|cost_usd|handoff\.to)"
+    r"(?!.*(messages|prompt|completion|documents|arguments|parameters|input|output)\.)(.*[._])?"
+    r"(id|name|kind|type|model|provider|version|status|method|route|finish_reasons?|finishReason"
+    r"|stop_reason|[a-z]+Id|tokens|cost_usd|handoff\.to)|(gen_ai|llm|db|rpc)\.system|source"
 )
+_MAX_DESCRIPTIVE_BYTES = 300
 _DESCRIPTIVE_METADATA = ("lc_agent_name", "benchmark_id")
 _CONTENT_FIELDS = {
     **dict.fromkeys(("input", "summary", "title", "prompt", "note", "reason"), NOT_CAPTURED),
@@ -62,15 +58,13 @@ class Masker:
         data = text.encode(errors="replace")
         if (masked := _without_secrets(data)) is not data:
             text = masked.decode()
-        return self._apply_patterns(text) if self._patterns else text
+        for pattern in self._patterns:
+            text = _without(pattern, text)
+        return text
 
     def suspects(self, serialised: bytes) -> bool:
         """False only if `mask` would leave this serialised message as it is. Very quick."""
-        return (
-            bool(self._patterns)
-            or not self._capture_content
-            or any(find_secrets(serialised, whole_words=False))
-        )
+        return bool(self._patterns) or not self._capture_content or may_hold_secrets(serialised)
 
     def mask_serialised(self, kind: type[Message], serialised: bytes) -> bytes:
         if not self.suspects(serialised):
@@ -106,9 +100,8 @@ class Masker:
                     self._mask(item, content)
             elif name == "bytes_value":
                 message.bytes_value = _without_secrets(value)
-            elif isinstance(value, str):
-                if (masked := self.text(value)) != value and not _STRUCTURE.fullmatch(name):
-                    setattr(message, name, masked)
+            elif isinstance(value, str) and not _STRUCTURE.fullmatch(name):
+                setattr(message, name, self.text(value))
 
     def _mask_attribute(self, attribute: Any, content: bool) -> None:
         key, value = attribute.key, attribute.value
@@ -119,7 +112,11 @@ class Masker:
         held = value.WhichOneof("value")
         if held in ("int_value", "double_value", "bool_value", None):
             return
-        if content or _DESCRIPTIVE_KEY.fullmatch(key[:256]):
+        if key.endswith(CREDENTIAL_KEYS):
+            value.string_value = MASK
+        elif content or (
+            value.ByteSize() <= _MAX_DESCRIPTIVE_BYTES and _DESCRIPTIVE_KEY.fullmatch(key[:256])
+        ):
             self._mask(value, True)
         elif key == "metadata" and isinstance(known := _parse(value.string_value), dict):
             kept = {name: known[name] for name in _DESCRIPTIVE_METADATA if name in known}
@@ -127,27 +124,32 @@ class Masker:
         else:
             attribute.ClearField("value")
 
-    def _apply_patterns(self, text: str, depth: int = 0) -> str:
-        """A pattern could match across JSON's quotes, so JSON is masked value by value."""
-        if (document := _parse(text)) is not None:
-            try:
-                masked = self._apply_within(document)
-            except RecursionError:
-                return to_json(MASK)
-            return text if masked == document else to_json(masked)
-        for pattern in self._patterns:
-            text = pattern.sub(lambda match: MASK if match[0] else "", text)
-        return text
 
-    def _apply_within(self, value: Any) -> Any:
-        if isinstance(value, dict):
-            return {self._apply_patterns(k): self._apply_within(v) for k, v in value.items()}
-        if isinstance(value, list):
-            return [self._apply_within(item) for item in value]
-        if value is None or isinstance(value, bool):
-            return value
-        masked = self._apply_patterns(str(value))
-        return value if masked == str(value) else masked
+def _without(pattern: re.Pattern[str], text: str) -> str:
+    """A pattern could match across JSON's quotes, so JSON is masked value by value."""
+    document = _parse(text)
+    if document is not None:
+        try:
+            if (within := _without_in(pattern, document)) != document:
+                separators = (", ", ": ") if '": ' in text else (",", ":")
+                return json.dumps(within, separators=separators, ensure_ascii=False)
+        except RecursionError:
+            return to_json({MASK: MASK})
+    masked = pattern.sub(lambda match: MASK if match[0] else "", text)
+    if document is not None and masked != text and _parse(masked) is None:
+        return to_json({MASK: masked})  # It was written to match a key together with its value.
+    return masked
+
+
+def _without_in(pattern: re.Pattern[str], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {_without(pattern, key): _without_in(pattern, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_without_in(pattern, item) for item in value]
+    if value is None or isinstance(value, bool):
+        return value
+    masked = _without(pattern, str(value))
+    return value if masked == str(value) else masked
 
 
 def _compile(pattern: str) -> re.Pattern[str]:
@@ -162,7 +164,7 @@ def _compile(pattern: str) -> re.Pattern[str]:
 def _parse(text: str) -> Any:
     try:
         return orjson.loads(text) if text.lstrip()[:1] in ("{", "[", '"') else None
-    except json.JSONDecodeError:
+    except orjson.JSONDecodeError:
         return None
 
 

@@ -15,6 +15,8 @@ class Format(NamedTuple):
     rest: str
     #: Whether it is found in the middle of a word too.
     anywhere: bool = False
+    #: Whether it must end a word. Short formats would otherwise turn up inside base64.
+    ends_word: bool = False
 
 
 _ASSIGNED = r"""\\{0,7}["']? ?[:=] ?\\{0,7}["']?"""
@@ -23,7 +25,7 @@ _TOKEN = r"[\w.~+/-]"
 FORMATS = (
     # OpenAI, Anthropic, OpenRouter, DeepSeek, Langfuse
     Format("sk-", r"(?:ant-|proj-|svcacct-|admin-|or-|lf-)[\w-]{16,}"),
-    Format("sk-", r"(?=[\w-]{0,64}[\dA-Z]|[a-z]{20})[\w-]{20,}"),
+    Format("sk-", r"(?<!task-)(?=[\w-]{0,64}[\dA-Z]|[a-z]{20})[\w-]{20,}"),
     # Groq, xAI, Perplexity, Hugging Face, Replicate, npm
     Format("gsk_ xai- pplx- hf_ r8_ npm_", r"[A-Za-z0-9]{30,}"),
     # LangSmith, Tavily, Pinecone, NVIDIA, GitLab, PyPI
@@ -32,8 +34,8 @@ FORMATS = (
     Format("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}"),
     Format("xoxb- xoxp- xoxa- xoxr- xoxs- xapp-", r"\d[\w-]{10,}"),
     Format("hooks.slack.com/services/", r"([\w/]{20,})"),
-    Format("AKIA ASIA", r"[A-Z0-9]{16}(?![A-Za-z0-9+])"),
-    Format("AIza", r"[\w-]{30,45}(?![\w+-])"),
+    Format("AKIA ASIA", r"[A-Z0-9]{16}", ends_word=True),
+    Format("AIza", r"[\w-]{30,45}", ends_word=True),
     Format("ya29. GOCSPX-", r"[\w.-]{20,}"),
     # JSON web tokens
     Format("eyJ", r"[\w-]{8,512}\.[\w-]{8,}+\.[\w-]*"),
@@ -61,31 +63,51 @@ FORMATS = (
     ),
 )
 
-_STARTS = sorted({start for format in FORMATS for start in format.starts.split()})
+#: An attribute whose name ends in one of these holds a credential, whatever that looks like.
+CREDENTIAL_KEYS = ("uthorization", "api_key", "api-key", "password", "cookie", "client_secret")
+
+_STARTS = sorted({start for f in FORMATS for start in f.starts.split()}.union(CREDENTIAL_KEYS))
 _SCANNER = BytesAhoCorasick([s.encode() for s in _STARTS], matchkind=MatchKind.LeftmostLongest)
-_RESTS = [
-    [(re.compile(f.rest.encode()), f.anywhere) for f in FORMATS if start in f.starts.split()]
+_FORMATS_BY_START = {
+    start: [(re.compile(f.rest.encode()), f) for f in FORMATS if start in f.starts.split()]
     for start in _STARTS
-]
+}
+_WINDOW, _OVERLAP = 2**20, max(map(len, _STARTS))
 # A letter may come before a secret only as the end of an escape, such as \n or %20.
 _WORD_START = re.compile(
     rb"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})"
 )
+_WORD_END = re.compile(rb"(?![A-Za-z0-9+])")
+#: In a serialised attribute, the byte between its key and its value.
+_VALUE_TAG = b"\x12"
 
 
-def find_secrets(data: bytes, *, whole_words: bool = True) -> Iterator[tuple[int, int]]:
-    """The start and end of each secret in UTF-8 text, in order.
-
-    In a serialised message a length byte can look like a letter, so pass `whole_words=False`.
-    """
+def find_secrets(text: bytes) -> Iterator[tuple[int, int]]:
+    """The start and end of each secret in UTF-8 text, in order."""
     done = 0
-    for index, start, end in _SCANNER.find_matches_as_indexes(data):
-        if start < done:
-            continue
-        for rest, anywhere in _RESTS[index]:
-            if whole_words and not anywhere and not _WORD_START.match(data, start):
+    for word, start, end in _candidates(text):
+        for rest, form in _FORMATS_BY_START[word]:
+            if start < done or not (form.anywhere or _WORD_START.match(text, start)):
                 continue
-            if match := rest.match(data, end):
+            match = rest.match(text, end)
+            if match and (not form.ends_word or _WORD_END.match(text, match.end())):
                 done = match.end()
                 yield match.span(1) if match.lastindex else (start, done)
-                break
+
+
+def may_hold_secrets(serialised: bytes) -> bool:
+    """For a whole protobuf message. Its tags and lengths can look like letters, so words are
+    not told apart here."""
+    return any(
+        (word in CREDENTIAL_KEYS and serialised.startswith(_VALUE_TAG, end))
+        or any(rest.match(serialised, end) for rest, _ in _FORMATS_BY_START[word])
+        for word, _, end in _candidates(serialised)
+    )
+
+
+def _candidates(data: bytes) -> Iterator[tuple[str, int, int]]:
+    for offset in range(0, len(data), _WINDOW):  # Windows bound the memory that matches take.
+        window = data[offset : offset + _WINDOW + _OVERLAP]
+        for index, start, end in _SCANNER.find_matches_as_indexes(window):
+            if start < _WINDOW:
+                yield _STARTS[index], offset + start, offset + end

@@ -11,10 +11,9 @@ from pilothouse.model.spans import Attr, SpanKind, SpanStatus
 from pilothouse.model.text import to_text
 from pilothouse.otlp import dialects
 from pilothouse.otlp.logs import call_key, sibling_key
-from pilothouse.otlp.messages import conversation, messages, parts, payload, tool_calls
+from pilothouse.otlp.messages import conversation, is_parts, messages, parts, payload, tool_calls
 from pilothouse.otlp.normal import (
     Content,
-    Data,
     Failure,
     Message,
     Part,
@@ -87,9 +86,7 @@ def _event_message(fields: dict[str, Any], role: str) -> list[Message]:
     body = fields.get("content")
     if isinstance(body, dict) and "parts" in body:
         fields = body
-    elif isinstance(blocks := parsed(body), list) and not any(
-        isinstance(part, Data) for part in parts(blocks)
-    ):
+    elif is_parts(blocks := parsed(body)):
         fields = fields | {"content": blocks}
     if role == "tool" and "id" in fields:
         fields = fields | {"tool_call_id": fields["id"]}

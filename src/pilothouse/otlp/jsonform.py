@@ -90,6 +90,8 @@ def _written(field: FieldDescriptor, value: Any) -> Any:
 def _fill(message: Any, source: Any, rejected: Rejections) -> None:
     if not isinstance(source, dict):
         raise _Unreadable(f"a {message.DESCRIPTOR.name} must be a JSON object")
+    if not source:
+        message.SetInParent()
     setters = _setters(message.DESCRIPTOR)
     for key, value in source.items():
         if value is not None and (setter := setters.get(key)):

@@ -31,6 +31,7 @@ _ROLES: dict[str, Role] = {
 _HOLDERS = ("messages", "contents", "choices", "candidates", "generations", "message", "output")
 _SYSTEM = ("system", "instructions", "system_instruction")
 _TEXTS = frozenset({"text", "input_text", "output_text", "summary_text", "refusal", ""})
+_TEXT_KEYS = frozenset({"text", "thought", "thought_signature", "thoughtSignature"})
 _THOUGHTS = frozenset({"reasoning", "thinking", "redacted_thinking"})
 _CALLS = frozenset({"tool_call", "tool-call", "tool_use", "function_call", "server_tool_use"})
 _RESULTS = frozenset({"tool_call_response", "tool-result", "tool_result", "function_call_output"})
@@ -53,10 +54,15 @@ def messages(value: Any, role: Role) -> list[Message]:
     found = conversation(document, role)
     if found is not None:
         return found
-    content = parts(document)
-    if isinstance(value, str) and all(isinstance(part, Data) for part in content):
-        content = [Text(value)]  # such as a reply that is itself JSON
-    return [Message(role, content)]
+    return [Message(role, parts(document if is_parts(document) else value))]
+
+
+def is_parts(value: Any) -> bool:
+    """Whether parsed JSON is a message's parts, rather than words that happen to be JSON."""
+    items = value if isinstance(value, list) else [value]
+    return any(
+        isinstance(item, dict) and not isinstance((_parts(item) or [0])[0], Data) for item in items
+    )
 
 
 def conversation(value: Any, role: Role, depth: int = 0) -> list[Message] | None:
@@ -113,6 +119,8 @@ def _message(source: dict[str, Any], named: Any, default: Role) -> Message | Non
         return Message(role, [Text(body)])
     if source.keys().isdisjoint(("content", "parts", "contents", "tool_calls", "function_call")):
         return None
+    if len(source) > 2 and to_text(named).lower() not in _ROLES and "parts" not in source:
+        return None
     body = _pick(source, "content", "parts", "contents")
     if role == "tool" and "tool_call_id" in source:
         return Message(role, _result(source, body))
@@ -162,7 +170,7 @@ def _parts(item: Any) -> list[Part]:
         pieces = thought if isinstance(thought, list) else [thought]
         return [Reasoning("\n".join(to_text(_pick(piece, "text") or piece) for piece in pieces))]
     text = part.get("text", part.get("content", part.get("refusal")) if kind else None)
-    if kind in _TEXTS and isinstance(text, str) and (kind or len(part) <= 2):
+    if kind in _TEXTS and isinstance(text, str) and (kind or part.keys() <= _TEXT_KEYS):
         return [Text(text)] if text else []
     return [image(part) or Data(item)]
 
@@ -191,9 +199,9 @@ def payload(value: Any) -> Any:
             value = parsed(value.get("content"))
         elif value.keys() == {"type", "value"} and _kind(value).endswith(("text", "json")):
             value = value["value"]
-    if isinstance(value, list) and len(value) == 1 and isinstance(block := value[0], dict):
-        if block.keys() - {"type"} == {"text"} and _kind(block) in _TEXTS:
-            return parsed(block["text"])
+    block = value[0] if isinstance(value, list) and len(value) == 1 else None
+    if isinstance(block, dict) and block.keys() - {"type"} == {"text"} and _kind(block) in _TEXTS:
+        return parsed(block["text"])
     return value
 
 

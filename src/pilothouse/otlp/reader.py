@@ -217,18 +217,22 @@ class Reader:
 
         row = SpanRow(trace_id, span_id, parent_id, start, end, status, session, *facts)
         if layout.usage:
-            self._charge(row, [self._amounts[attributes[k]] if k else None for k in layout.usage])
+            amounts = self._amounts
+            usage = [amounts[attributes[k]] if k else None for k in layout.usage]
+            self._charge(row, usage, layout.usage[-1] == Attr.COST_USD)
             if span.kind == _CLIENT:
                 row.flags |= REMOTE
         return row
 
-    def _charge(self, row: SpanRow, usage: list[float | None]) -> None:
+    def _charge(self, row: SpanRow, usage: list[float | None], ours: bool) -> None:
         given, made, read, written, stated = usage
         tokens = Tokens(int(given or 0), int(made or 0), int(read or 0), int(written or 0))
         if (cached := tokens.cache_read + tokens.cache_write) > tokens.input:
             tokens.input += cached  # Anthropic's own counts leave the cache out.
         row.input_tokens, row.output_tokens = tokens.input, tokens.output
         row.cache_read_tokens, row.cache_write_tokens = tokens.cache_read, tokens.cache_write
+        if not stated and not ours:
+            stated = None  # Others write 0 for a price that they do not know.
         if tokens.input or tokens.output:
             row.cost_usd = self._prices.cost(
                 row.model, tokens, row.provider, stated=stated, at_ns=row.start_ns

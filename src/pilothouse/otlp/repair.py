@@ -1,15 +1,16 @@
 """Saves a message whose only fault is text that is not UTF-8, such as half an emoji."""
 
 from functools import cache
+from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-from google.protobuf.descriptor import FieldDescriptor, FileDescriptor
+from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 
 
 def repaired(kind: type[Message], data: bytes) -> bytes:
     """`data` with each bad byte of text replaced. Raises `DecodeError` for any other fault."""
-    message = _lenient(kind).FromString(data)
+    message = _lenient(kind.DESCRIPTOR).FromString(data)
     stack = [(message, kind.DESCRIPTOR)]
     while stack:
         part, strict = stack.pop()
@@ -24,11 +25,11 @@ def repaired(kind: type[Message], data: bytes) -> bytes:
 
 
 @cache
-def _lenient(kind: type[Message]) -> type[Message]:
+def _lenient(descriptor: Descriptor) -> type[Message]:
     """The same message with bytes wherever it has a string."""
     pool = descriptor_pool.DescriptorPool()
 
-    def add(file: FileDescriptor) -> None:
+    def add(file: Any) -> None:
         for dependency in file.dependencies:
             add(dependency)
         copy = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
@@ -40,5 +41,5 @@ def _lenient(kind: type[Message]) -> type[Message]:
                     field.type = field.TYPE_BYTES
         pool.AddSerializedFile(copy.SerializeToString())
 
-    add(kind.DESCRIPTOR.file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(kind.DESCRIPTOR.full_name))
+    add(descriptor.file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName(descriptor.full_name))

@@ -14,7 +14,7 @@ class SpanRow:
 
     trace_id: bytes
     span_id: bytes
-    #: Empty for a root.
+    #: Empty for a root. Once through `Trace`, parents form no cycle.
     parent_id: bytes
     start_ns: int
     #: 0 while it runs, else at least `start_ns`.

@@ -43,12 +43,24 @@ class Totals:
 class _Node:
     """A span, or the place of one that has been named as a parent but has not come."""
 
-    __slots__ = ("below", "children", "counts", "covered", "inherited", "parent", "row", "told")
+    __slots__ = (
+        "below",
+        "children",
+        "counts",
+        "covered",
+        "inherited",
+        "parent",
+        "row",
+        "told",
+        "top",
+    )
 
     def __init__(self) -> None:
         self.row: SpanRow | None = None
         #: By id, so that nodes form no reference cycles and a dropped trace is freed at once.
         self.parent = b""
+        #: An ancestor's id: a short cut toward the top of its tree.
+        self.top = b""
         self.children: list[_Node] | None = None
         #: The agent that its ancestors give it, and whether one of them names a session.
         self.inherited = ""
@@ -93,7 +105,7 @@ class Trace:
         namers = self._namers
         while namers:
             node = self._nodes[namers[0][2]]
-            if node.row and node.row.session and not (node.covered and len(namers) > 1):
+            if node.row and node.row.session and not node.covered:
                 return node.row.session
             heappop(namers)
         return self.id.hex()
@@ -125,8 +137,10 @@ class Trace:
             row.parent_id = old.parent_id
             self._count(node, old, -1)
             self._constructs -= bool(old.flags & CONSTRUCTS)
+        elif node.children and self._top_of(row.parent_id) == row.span_id:
+            row.parent_id = b""  # It would close a cycle, so it becomes a root.
         elif row.parent_id:
-            node.parent = row.parent_id
+            node.parent = node.top = row.parent_id
             parent = nodes.get(row.parent_id)
             if parent is None:
                 parent = nodes[row.parent_id] = _Node()
@@ -150,7 +164,7 @@ class Trace:
             self.root = row
         if row.flags & CONSTRUCTS:
             self._constructs += 1
-        if row.session and not (node.covered and self._namers):
+        if row.session and not node.covered:
             heappush(self._namers, (bool(row.parent_id), row.start_ns, row.span_id))
 
         self._resolve(node, row)
@@ -159,6 +173,15 @@ class Trace:
         if node.children:
             self._pass_down(node)
         self._pass_up(node, row)
+
+    def _top_of(self, span_id: bytes) -> bytes:
+        path = []
+        while (node := self._nodes.get(span_id)) and node.top:
+            path.append(node)
+            span_id = node.top
+        for node in path:
+            node.top = span_id
+        return span_id
 
     def _note_usage(self, node: _Node, row: SpanRow, summaries: list[_Node]) -> None:
         if row.own_kind is not _LLM:

@@ -8,9 +8,11 @@ from typing import Any
 import orjson
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+_MAX_JSON_DEPTH = 150
+
 
 def plain(value: AnyValue) -> Any:
-    """A value that strict JSON can hold: bytes become base64, and NaN and infinities their names."""
+    """A value that strict JSON can hold: bytes as base64, NaN and infinities by name."""
     match value.WhichOneof("value"):
         case "string_value":
             return value.string_value
@@ -43,10 +45,20 @@ def parsed(value: Any) -> Any:
     """The object or array that a string spells in JSON. Anything else, as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
-            return orjson.loads(value)
-        except orjson.JSONDecodeError:
-            pass
+            document = orjson.loads(value)
+            if value.count("[") + value.count("{") > _MAX_JSON_DEPTH:
+                _check_depth(document)
+        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+            return value
+        return document
     return value
+
+
+def _check_depth(document: Any) -> None:
+    """Serialisers give up at 255 levels, some of which the reply around a document takes."""
+    for _ in range(255 - _MAX_JSON_DEPTH):
+        document = [document]
+    orjson.dumps(document)
 
 
 def dig(value: Any, *path: str) -> Any:
