@@ -10,6 +10,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from pilothouse.model.spans import Attr, SpanKind, SpanStatus
 from pilothouse.model.text import to_text
 from pilothouse.otlp import dialects
+from pilothouse.otlp.classify import failure
 from pilothouse.otlp.logs import call_key, sibling_key
 from pilothouse.otlp.messages import conversation, is_parts, messages, parts, payload, tool_calls
 from pilothouse.otlp.normal import (
@@ -23,10 +24,9 @@ from pilothouse.otlp.normal import (
     ToolCall,
     ToolResult,
 )
-from pilothouse.otlp.reader import failure, label
 from pilothouse.otlp.recorded import Recorded
 from pilothouse.otlp.rows import SpanRow
-from pilothouse.otlp.values import parsed
+from pilothouse.otlp.values import label, parsed
 
 MAX_TITLE = 120
 _ENCODED = re.compile(r"[A-Za-z0-9+/_=-]{256,}")

@@ -34,11 +34,8 @@ def decode_traces(body: bytes, *, json: bool = False, masker: Masker, prices: Pr
     decoded = Decoded()
     if json:
         body = jsonform.read_traces(body, decoded.rejected)
-    readers: dict[bytes, Reader] = {}
     for origin, spans in records(body, ExportTraceServiceRequest, Span, masker, decoded.rejected):
-        if origin.resource not in readers:
-            readers[origin.resource] = Reader(origin, prices)
-        read = readers[origin.resource].row
+        read = Reader(origin, prices).row
         for span in spans:
             try:
                 decoded.rows.append(read(span))

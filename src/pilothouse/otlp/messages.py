@@ -60,9 +60,8 @@ def messages(value: Any, role: Role) -> list[Message]:
 def is_parts(value: Any) -> bool:
     """Whether parsed JSON is a message's parts, rather than words that happen to be JSON."""
     items = value if isinstance(value, list) else [value]
-    return any(
-        isinstance(item, dict) and not isinstance((_parts(item) or [0])[0], Data) for item in items
-    )
+    found = [_parts(item) for item in items if isinstance(item, dict)]
+    return any(not each or not isinstance(each[0], Data) for each in found)
 
 
 def conversation(value: Any, role: Role, depth: int = 0) -> list[Message] | None:
@@ -81,6 +80,10 @@ def conversation(value: Any, role: Role, depth: int = 0) -> list[Message] | None
         return found if known else None
     if not isinstance(value, dict):
         return None
+    if len(value) == 2 and type(body := value.get("content")) is str:  # by far the most common
+        named = value.get("role")
+        if type(named) is str and named in _ROLES and not body.startswith("data:image/"):
+            return [Message(_ROLES[named], [Text(body)])]
     if "role" in value and (one := _message(value, value["role"], role)):
         return [one]
     kind = _kind(value := _opened(value))
@@ -114,9 +117,6 @@ def _held(value: Any, role: Role, depth: int) -> list[Message] | None:
 def _message(source: dict[str, Any], named: Any, default: Role) -> Message | None:
     """None for an object that only happens to have a `role`."""
     role = _ROLES.get(named.lower(), default) if isinstance(named, str) else default
-    body = source.get("content")
-    if len(source) == 2 and type(body) is str and role != "tool" and "base64," not in body[:64]:
-        return Message(role, [Text(body)])
     if source.keys().isdisjoint(("content", "parts", "contents", "tool_calls", "function_call")):
         return None
     if len(source) > 2 and to_text(named).lower() not in _ROLES and "parts" not in source:

@@ -1,16 +1,16 @@
 """All that was recorded about one span, in its attributes, its events and its log records."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from pilothouse.otlp import dialects
 from pilothouse.otlp.dialects import Source
 from pilothouse.otlp.logs import Note, note
-from pilothouse.otlp.values import as_dict, dig, plain
+from pilothouse.otlp.values import as_dict, dig, unpacked
 from pilothouse.otlp.wire import ShallowSpan
 
 _MS = 1_000_000
@@ -22,6 +22,13 @@ _FIRST_FIELDS = {
     )
     for name in dialects.FLATTENED
 }
+
+
+@cache
+def _signs(sources: tuple[Source, ...]) -> frozenset[str]:
+    """A span with none of these attributes has none of the sources."""
+    names = {source if isinstance(source, str) else source[0] for source in sources}
+    return frozenset(names.union(*(_FIRST_FIELDS.get(name, ()) for name in names)))
 
 
 class Recorded:
@@ -56,9 +63,11 @@ class Recorded:
         slack = min(max(2 * _MS, (self.span.end - self.span.start) // 2), 250 * _MS)
         return bool(abs(logged.time_ns - self.span.end) <= slack)
 
-    def first(self, sources: Iterable[Source]) -> Any:
+    def first(self, sources: tuple[Source, ...]) -> Any:
         """The value of the first source that has one, else None."""
         keys = self._keys
+        if keys.isdisjoint(_signs(sources)):
+            return None
         for source in sources:
             if source in keys:
                 value = self._get(source)
@@ -73,7 +82,7 @@ class Recorded:
         return None
 
     def _get(self, key: Any) -> Any:
-        value = plain(AnyValue.FromString(self._values[key])) if key in self._values else None
+        value = unpacked(self._values[key]) if key in self._values else None
         if value is None or value == dialects.REDACTED:
             value = self._extra.get(key)
         return None if value == dialects.REDACTED else value

@@ -2,12 +2,18 @@
 
 import base64
 import math
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import orjson
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 
+from pilothouse.model.text import shorten, to_text
+from pilothouse.otlp.dialects import Source
+
+MAX_NAME = 256
+_OPENS = re.compile(r"\s*[\[{]")
 _MAX_JSON_DEPTH = 150
 
 
@@ -43,7 +49,7 @@ def as_dict(attributes: Iterable[KeyValue]) -> dict[str, Any]:
 
 def parsed(value: Any) -> Any:
     """The object or array that a string spells in JSON. Anything else, as it is."""
-    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+    if isinstance(value, str) and _OPENS.match(value):
         try:
             document = orjson.loads(value)
             if value.count("[") + value.count("{") > _MAX_JSON_DEPTH:
@@ -69,3 +75,26 @@ def dig(value: Any, *path: str) -> Any:
             return None
         value = value.get(key)
     return value
+
+
+def first(attributes: Mapping[str, Any], sources: Iterable[Source]) -> Any:
+    """The value of the first source that has one."""
+    for source in sources:
+        if isinstance(source, str):
+            value = attributes.get(source)
+        else:
+            value = dig(attributes.get(source[0]), *source[1:])
+        if value is not None and value != "":
+            return value
+    return None
+
+
+def label(value: object, limit: int = MAX_NAME) -> str:
+    """Any value as short text that every database can hold."""
+    return shorten(to_text(value), limit).replace("\0", "\ufffd")
+
+
+def unpacked(raw: bytes) -> Any:
+    """A serialised `AnyValue` as plain Python."""
+    value = AnyValue.FromString(raw)
+    return value.string_value or plain(value)
