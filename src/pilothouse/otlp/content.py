@@ -196,6 +196,16 @@ def search_texts(content: Content) -> list[str]:
     return [_without_encoded(text) for text in dict.fromkeys(texts) if text]
 
 
+def log_texts(raw: bytes) -> list[str]:
+    """As `search_texts`, for a log record on its own. It may come before or after its span."""
+    recorded = Recorded(b"", [raw])
+    call, tool = Content(), Content()
+    _read_model_call(recorded, call)
+    _read_tool(recorded, tool)
+    call.arguments, call.result = tool.arguments, tool.result
+    return search_texts(call)
+
+
 def _leaves(value: Any) -> str:
     """The values in JSON, as text. Its escapes would join onto the words that follow them."""
     words, stack = [], [value]

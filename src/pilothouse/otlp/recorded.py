@@ -58,7 +58,7 @@ class Recorded:
 
     def _concerns(self, logged: Note) -> bool:
         """A record under the span's parent is this span's if it was written as this one ended."""
-        if logged.name not in dialects.LOGS_UNDER_PARENT:
+        if logged.name not in dialects.LOGS_UNDER_PARENT or not self.span.span_id:
             return True
         slack = min(max(2 * _MS, (self.span.end - self.span.start) // 2), 250 * _MS)
         return bool(abs(logged.time_ns - self.span.end) <= slack)
