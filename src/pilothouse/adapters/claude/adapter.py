@@ -1,0 +1,168 @@
+"""Gives each task to a Claude client of its own, in the conversation of the run's session."""
+
+import asyncio
+import copy
+import inspect
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import replace
+from typing import Any
+
+from claude_agent_sdk import (
+    ClaudeAgentOptions,
+    ClaudeSDKClient,
+    ClaudeSDKError,
+    Message,
+    ResultMessage,
+)
+from claude_agent_sdk._internal.query import Query
+
+from pilothouse.adapters.claude.follower import Follower
+from pilothouse.adapters.claude.options import followed, with_instructions, with_reporting
+from pilothouse.adapters.prompt import task_prompt
+from pilothouse.adapters.seams import intercept
+from pilothouse.model.errors import UsageError
+from pilothouse.model.plan import Task
+from pilothouse.model.session import Session
+from pilothouse.model.text import to_text
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.protocols import AgentTraits, InvocationResult
+from pilothouse.runtime.reporting import ReportingTool
+
+#: How many sessions' conversations are remembered. An older one starts afresh.
+MAX_SESSIONS = 100_000
+#: How long the CLI has to close its turn after an interrupt.
+_INTERRUPT_SECONDS = 3.0
+
+_follower: ContextVar[Follower | None] = ContextVar("claude_follower", default=None)
+
+
+def adapt(agent: object) -> "ClaudeAgentSDKAdapter | None":
+    if isinstance(agent, ClaudeAgentOptions):
+        return ClaudeAgentSDKAdapter(lambda: ClaudeSDKClient(agent))
+    if isinstance(agent, ClaudeSDKClient):
+        return ClaudeAgentSDKAdapter(lambda: ClaudeSDKClient(agent.options))
+    return ClaudeAgentSDKAdapter(agent) if callable(agent) else None
+
+
+class ClaudeAgentSDKAdapter:
+    """`client_factory` gives a client that is not connected. It is called for each task.
+
+    `system_prompt_template` may hold `{task}`, `{goals}` and `{plan}`. `model` replaces the
+    client's. `name` is the main agent's lane. `run(on_message=)` is given each of the SDK's
+    messages, and an outcome's `raw` is the `ResultMessage`.
+    """
+
+    def __init__(
+        self,
+        client_factory: Callable[[], ClaudeSDKClient],
+        system_prompt_template: str | None = None,
+        model: str | None = None,
+        *,
+        name: str = "claude",
+    ) -> None:
+        intercept(Query, "_handle_sdk_mcp_request", _serve_within_call)
+        self._factory, self._template, self._model = client_factory, system_prompt_template, model
+        self.available_agents = [name]
+        self.traits = AgentTraits(framework="claude", options=("on_message",))
+        #: The CLI's id for each session's conversation, most recently used last.
+        self._conversations: dict[str, str] = {}
+        self._in_use: list[str] = []
+
+    async def invoke(
+        self, task: Task, session: Session, tools: Sequence[ReportingTool]
+    ) -> InvocationResult:
+        made = self._factory()
+        if not isinstance(getattr(made, "options", None), ClaudeAgentOptions) or made._query:
+            raise UsageError(f"client_factory must give a new ClaudeSDKClient, not {made!r}.")
+        client = copy.copy(made)
+        options = self._options(client.options, task, session)
+        follower = Follower(current_gate(), options.model or "claude")
+        client.options = with_reporting(followed(options, follower.hooks()), tools)
+        _follower.set(follower)
+        self._in_use.append(session.id)
+        try:
+            async with client:
+                await client.query(task_prompt(task, session))
+                await _follow(client, follower, session.state.get("on_message"))
+        finally:
+            self._in_use.remove(session.id)
+            self._remember(session.id, follower.session_id)
+        return _result(task, follower.result)
+
+    def _options(
+        self, given: ClaudeAgentOptions, task: Task, session: Session
+    ) -> ClaudeAgentOptions:
+        options = replace(given, model=self._model or given.model)
+        if self._template:
+            options = with_instructions(options, self._template, task, session)
+        if earlier := self._conversations.get(session.id):
+            options = replace(
+                options,
+                resume=earlier,
+                fork_session=session.id in self._in_use,  # tasks at once can't share a transcript
+                session_id=None,
+                continue_conversation=False,
+                resume_session_at=None,
+                resume_drops_turn=None,
+            )
+        return options
+
+    def _remember(self, session_id: str, conversation: str) -> None:
+        if conversation:
+            self._conversations.pop(session_id, None)
+            self._conversations[session_id] = conversation
+            if len(self._conversations) > MAX_SESSIONS:
+                del self._conversations[next(iter(self._conversations))]
+
+
+async def _follow(
+    client: ClaudeSDKClient, follower: Follower, on_message: Callable[[Message], object] | None
+) -> None:
+    async def read() -> None:
+        async for message in client.receive_response():
+            await follower.read(message)
+            if on_message and inspect.isawaitable(handled := on_message(message)):
+                await handled
+
+    reading = asyncio.create_task(read())
+    try:
+        waits: list[asyncio.Future[Any]] = [reading, follower.halted]
+        await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        if follower.halted.done():
+            raise follower.halted.result()
+        reading.result()
+    except BaseException as error:
+        reading.cancel()
+        follower.end(error)
+        # The CLI then answers the tool calls that are open, so the conversation can go on.
+        with suppress(Exception):
+            async with asyncio.timeout(_INTERRUPT_SECONDS):
+                await client.interrupt()
+                async for message in client.receive_messages():
+                    if isinstance(message, ResultMessage):
+                        break
+        raise
+    follower.end(None)
+
+
+def _result(task: Task, result: ResultMessage | None) -> InvocationResult:
+    if result is None:
+        raise ClaudeSDKError("Claude ended without a result.")
+    error = "; ".join(result.errors or ()) or result.result or result.subtype
+    answer = result.result if result.structured_output is None else result.structured_output
+    return InvocationResult(
+        task.id, to_text(answer), error=error if result.is_error else None, raw=result
+    )
+
+
+async def _serve_within_call(
+    original: Callable[..., Awaitable[Any]], query: Query, server: str, message: dict[str, Any]
+) -> Any:
+    """An in-process tool's own gate calls belong inside the call that its hook let through."""
+    follower = _follower.get()
+    meta = (message.get("params") or {}).get("_meta") or {}
+    gate = follower.inside.get(meta.get("claudecode/toolUseId", "")) if follower else None
+    with (gate or current_gate()).installed():
+        return await original(query, server, message)
