@@ -23,3 +23,5 @@ class Step:
     finish_reason: str = ""
     input_tokens: int = 0
     output_tokens: int = 0
+    #: The most tokens that the model takes in, where known.
+    context_window: int = 0

@@ -29,6 +29,26 @@ class DriftKind(StrEnum):
     # From the monitor's detectors.
     TOOL_LOOP = "tool_loop"
     FAILING_LOOP = "failing_loop"
+    NEAR_LOOP = "near_loop"
+    TOOL_CYCLE = "tool_cycle"
+    ERROR_STREAK = "error_streak"
+    NO_PROGRESS = "no_progress"
+    UNKNOWN_TOOL = "unknown_tool"
+    MALFORMED_CALL = "malformed_call"
+    HANDOFF_LOOP = "handoff_loop"
+    HANDOFF_CHAIN = "handoff_chain"
+    REPEATED_TEXT = "repeated_text"
+    DEGENERATE_TEXT = "degenerate_text"
+    REFUSAL = "refusal"
+    TRUNCATED_REPLY = "truncated_reply"
+    CONTEXT_PRESSURE = "context_pressure"
+    UNSUPPORTED_SUCCESS = "unsupported_success"
+    RUNAWAY_SPEND = "runaway_spend"
+    STALL = "stall"
+    # From the LLM judges.
+    OFF_GOAL = "off_goal"
+    OFF_TOPIC = "off_topic"
+    JUDGE_FAILED = "judge_failed"
     # From users' own detectors.
     CUSTOM = "custom"
 
