@@ -1,4 +1,4 @@
-"""A scripted model on a loopback port: Chat Completions and Anthropic Messages, streaming too.
+"""A scripted model on a loopback port: Chat Completions, Responses and Messages, streaming too.
 
     with MockModel() as model:
         model.script("lead", ToolUse("search", {"text": "x"}), "The answer.")
@@ -18,6 +18,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from pilothouse.testing import Reply, ToolUse
+from tests.support.mock_responses import as_chat, responses
 
 #: The usage of a reply that gives none.
 INPUT_TOKENS, OUTPUT_TOKENS = 100, 10
@@ -141,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         model, path = self.server.model, self.path.partition("?")[0]
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         api = _APIS.get(path.rpartition("/")[2])
-        reply = model._answer(body) if api else 404
+        reply = model._answer(as_chat(body) if api is responses else body) if api else 404
         if isinstance(reply, int):
             error = {
                 "type": "error",
@@ -236,4 +237,4 @@ def _messages(id, body, reply, uses, tokens):
     return whole, [f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events]
 
 
-_APIS = {"completions": _chat_completions, "messages": _messages}
+_APIS = {"completions": _chat_completions, "messages": _messages, "responses": responses}
