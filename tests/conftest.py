@@ -4,6 +4,8 @@ import tempfile
 import pytest
 from hypothesis import settings
 
+from pilothouse import Client
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -23,3 +25,6 @@ os.environ["XDG_STATE_HOME"] = _state.name
 @pytest.fixture(autouse=True)
 def _own_spool(monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", tempfile.mkdtemp(dir=_state.name))
+    yield
+    while Client._shared:
+        Client._shared.popitem()[1].close(timeout=0)

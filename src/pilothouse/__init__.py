@@ -1,6 +1,7 @@
 """Watch your agents live, catch them drifting, steer them back."""
 
 from pilothouse.adapters.callable import CallableAdapter
+from pilothouse.adapters.clients import instrument
 from pilothouse.api import observe, run, watch, wrap
 from pilothouse.client import Client, ClientConfig, ConsoleSink, GRPCSink
 from pilothouse.model.control import ControlKind, ControlMessage, ControlState
@@ -98,6 +99,7 @@ __all__ = [
     "agent",
     "ask_human",
     "ask_human_sync",
+    "instrument",
     "model_call",
     "observe",
     "run",

@@ -92,7 +92,7 @@ def _run_cancelling(session: Session, stop: pb.RunCancelling, event: pb.Event) -
 
 @_on
 def _run_completed(session: Session, completed: pb.RunCompleted, event: pb.Event) -> None:
-    session.output = completed.output
+    session.output, session.waiting_for = completed.output, completed.waiting_for
     _finish(session)
 
 

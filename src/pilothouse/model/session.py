@@ -34,6 +34,7 @@ class Turn:
     input: str
     output: str
     success: bool
+    transcript: str = ""
 
 
 @dataclass(slots=True)
@@ -87,6 +88,8 @@ class Session:
     stop_cause: StopCause | None = None
     reason: str = ""
     output: str = ""
+    #: What a finished run stopped to ask its own app.
+    waiting_for: str = ""
     finished: bool = False
     event_count: int = 0
     updated_ns: int = 0
@@ -94,6 +97,8 @@ class Session:
     # Not from events.
     #: Earlier turns of this conversation, oldest first.
     history: list[Turn] = field(default_factory=list, compare=False)
+    #: This turn in its framework's own messages, which an adapter keeps for later turns.
+    transcript: str = field(default="", compare=False)
     #: The agent's own scratch space for this run. It is not journalled.
     state: dict[str, Any] = field(default_factory=dict, compare=False)
 
@@ -101,7 +106,7 @@ class Session:
     def status(self) -> SessionStatus:
         if self.finished:
             if self.stop_cause is None:
-                return SessionStatus.COMPLETED
+                return SessionStatus.WAITING if self.waiting_for else SessionStatus.COMPLETED
             cancelled = self.stop_cause is StopCause.CANCELLED
             return SessionStatus.CANCELLED if cancelled else SessionStatus.FAILED
         if self.stop_cause:

@@ -10,7 +10,7 @@ import orjson
 
 from pilothouse.model.control import ApprovalKind, ControlState
 from pilothouse.model.drift import DriftKind, Finding, Severity
-from pilothouse.model.errors import NoAnswer, ToolRejected
+from pilothouse.model.errors import NoAnswer, StopCause, ToolRejected
 from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.model.text import shorten, to_json
 from pilothouse.model.v1 import events_pb2 as pb
@@ -45,6 +45,8 @@ class Calls:
             admission = yield from self._approve(call)
         elif call.kind is SpanKind.AGENT and call.depth > run.policy.max_delegation_depth:
             self._too_deep(call)
+        elif call.hosted_tools and (problem := run.policy.unenforceable(call.hosted_tools)):
+            run.stop(StopCause.ERROR, problem)
         while True:
             with run.lock:
                 if self._may_pass(call):
@@ -82,6 +84,9 @@ class Calls:
 
     def report(self, call: Call) -> Steps[dict[str, Any]]:
         return reports.carry_out(self._run, call)
+
+    def check_tools(self, names: list[str]) -> None:
+        self._run.policy.check_tools(names)
 
     def record(self, span: SpanRecord) -> None:
         self._run.recorder.record(span)

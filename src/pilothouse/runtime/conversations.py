@@ -4,6 +4,8 @@ import sqlite3
 import threading
 import weakref
 
+import orjson
+
 from pilothouse.model.session import Turn
 
 MAX_TURNS = 50
@@ -18,12 +20,12 @@ class Conversations:
 
     def history(self, session_id: str) -> list[Turn]:
         """The latest turns, oldest first."""
-        query = "SELECT input, output, success FROM turns WHERE session = ? ORDER BY rowid DESC"
+        query = "SELECT turn FROM turns WHERE session = ? ORDER BY rowid DESC"
         with self._lock:
             if self._db is None:
                 return []
             rows = self._db.execute(f"{query} LIMIT {MAX_TURNS}", (session_id,)).fetchall()
-        return [Turn(text, output, bool(success)) for text, output, success in reversed(rows)]
+        return [Turn(**orjson.loads(turn)) for (turn,) in reversed(rows)]
 
     def add(self, session_id: str, turn: Turn) -> None:
         with self._lock:
@@ -32,8 +34,7 @@ class Conversations:
                 weakref.finalize(self, self._db.close)
                 self._db.executescript(
                     "PRAGMA journal_mode = OFF;"
-                    "CREATE TABLE turns (session, input, output, success);"
+                    "CREATE TABLE turns (session, turn);"
                     "CREATE INDEX by_session ON turns (session);"
                 )
-            row = (session_id, turn.input, turn.output, turn.success)
-            self._db.execute("INSERT INTO turns VALUES (?, ?, ?, ?)", row)
+            self._db.execute("INSERT INTO turns VALUES (?, ?)", (session_id, orjson.dumps(turn)))

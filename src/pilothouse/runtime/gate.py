@@ -9,7 +9,7 @@ from __future__ import annotations
 import asyncio
 import time
 import traceback
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -55,8 +55,16 @@ class Gate:
         """Work that is neither an agent, a model nor a tool."""
         return GatedCall(self, name, _captured(input))
 
-    def model_call(self, model: str, *, input: object = None, provider: str = "") -> ModelCall:
+    def model_call(
+        self,
+        model: str,
+        *,
+        input: object = None,
+        provider: str = "",
+        hosted_tools: Iterable[str] = (),
+    ) -> ModelCall:
         call = ModelCall(self, model, _captured(input))
+        call.info.hosted_tools = tuple(hosted_tools)
         call.attributes[Attr.MODEL] = call.info.name
         if provider:
             call.attributes[Attr.PROVIDER] = provider
@@ -191,6 +199,8 @@ class GatedCall:
     def end(self, error: BaseException | str | None = None) -> None:
         """Finish the call; a string is a failure's message. A second `end` does nothing."""
         start_ns, self._start_ns = self._start_ns, 0
+        if start_ns and self._outer and error is not None:
+            self._outer.joinable = True  # a retry is still the same call
         if not start_ns or self._outer:
             return
         result, owner, status, message = self._result, self.gate.owner, SpanStatus.OK, ""
@@ -338,7 +348,8 @@ class ToolCall(GatedCall):
     arguments: dict[str, Any]
 
     def _joins(self, outer: Call) -> bool:
-        return outer.kind is self.kind and outer.name == self.info.name
+        # An MCP client puts "mcp__server__" before the tool's own name.
+        return outer.kind is self.kind and f"__{outer.name}".endswith(f"__{self.info.name}")
 
     def _approved(self, edits: Mapping[str, Any]) -> bool:
         intact = to_json(self.arguments) == self.info.input

@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from typing import Any, TypeVar, cast, overload
 
 from pilothouse.model.spans import SpanKind
@@ -12,6 +13,8 @@ from pilothouse.runtime.policy import ApprovalRule, rule_holds
 from pilothouse.runtime.waiting import Steps, block, is_async, wait
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_DECLARED = "__pilothouse_tool__"
 
 
 def agent(name: str, *, input: object = None) -> AgentCall:
@@ -67,12 +70,11 @@ def tool(
         signature = _Signature(function)
         tool_name = name or getattr(function, "__name__", type(function).__name__)
 
+        declaration = _Declaration(tool_name, approval, idempotent)
+
         def gated(bound: inspect.BoundArguments) -> ToolCall:
             arguments = signature.fields(bound)
-            wanted = rule_holds(approval, tool_name, arguments) if callable(approval) else approval
-            call = current_gate().tool_call(
-                tool_name, arguments, approval=bool(wanted), idempotent=idempotent
-            )
+            call = current_gate().tool_call(tool_name, arguments, **declaration.options(arguments))
             call.joinable = False  # a call inside this one is another call, even of this tool
             return call
 
@@ -94,9 +96,33 @@ def tool(
                 call.record(result := await function(*args, **kwargs))
                 return result
 
-        return cast(F, run_async if is_async(function) else run_sync)
+        wrapper = run_async if is_async(function) else run_sync
+        setattr(wrapper, _DECLARED, declaration)
+        return cast(F, wrapper)
 
     return decorate(function) if function else decorate
+
+
+def declared(function: object, name: str, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """What `tool` was told about a function, as options for `Gate.tool_call`.
+
+    With these an adapter does the waiting in its own async hook, and not in a sync tool that may
+    be on the event loop. Raises `ToolRejected` if the tool's approval rule raises.
+    """
+    declaration: _Declaration | None = getattr(function, _DECLARED, None)
+    return declaration.options(arguments) if declaration and declaration.name == name else {}
+
+
+@dataclass(frozen=True, slots=True)
+class _Declaration:
+    name: str
+    approval: bool | ApprovalRule
+    idempotent: bool
+
+    def options(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        rule = self.approval
+        wanted = rule_holds(rule, self.name, arguments) if callable(rule) else bool(rule)
+        return {"approval": wanted, "idempotent": self.idempotent}
 
 
 class _Signature:

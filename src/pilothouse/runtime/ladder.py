@@ -32,6 +32,9 @@ class Ladder:
         self._monitors: dict[int, Monitor] = {}
         self._faulted = False
 
+    def start(self) -> None:
+        """The run has begun."""
+
     def observe(self, call: Call, result: Result) -> None:
         tokens = result.tokens
         step = Step(

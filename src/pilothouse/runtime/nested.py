@@ -57,6 +57,9 @@ class Nested:
     def report(self, call: Call) -> Steps[dict[str, Any]]:
         return self._inner.report(call)
 
+    def check_tools(self, names: list[str]) -> None:
+        self._inner.check_tools(names)
+
     def record(self, span: SpanRecord) -> None:
         if self._inner.traced:
             self._inner.record(span)

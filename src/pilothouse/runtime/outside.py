@@ -62,6 +62,9 @@ class Outside:
         yield from ()
         return {"acknowledged": False, "error": "no_run", "detail": "No run is active here."}
 
+    def check_tools(self, names: list[str]) -> None:
+        pass
+
     def record(self, span: SpanRecord) -> None:
         pass
 

@@ -33,6 +33,8 @@ class Call:
     joined: bool = False
     #: The runtime's own work, such as planning: it gets no guidance and feeds no detector.
     internal: bool = False
+    #: The tools that a model call lets its provider run.
+    hosted_tools: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,6 +79,9 @@ class Owner(Protocol):
 
     def report(self, call: Call) -> Steps[dict[str, Any]]:
         """Carry out a reporting tool, and give its reply."""
+
+    def check_tools(self, names: list[str]) -> None:
+        """Hear of the agent's tools, where they are known only once it runs."""
 
     def record(self, span: SpanRecord) -> None:
         """Store a span. The owner fills in its trace and session. Never raises."""

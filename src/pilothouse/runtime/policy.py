@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import logging
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any, Literal, TypedDict
@@ -12,7 +13,10 @@ import orjson
 from pilothouse.model.control import ApprovalKind
 from pilothouse.model.errors import ToolRejected, UsageError, describe
 from pilothouse.model.prices import Price
+from pilothouse.model.text import suggestion
 from pilothouse.model.usage import Resource
+
+logger = logging.getLogger("pilothouse")
 
 #: Given a tool's name and arguments, whether the call needs approval.
 ApprovalRule = Callable[[str, Mapping[str, Any]], bool]
@@ -83,6 +87,7 @@ class Policy:
     #: Called, sync or async, each time the run starts to wait for a person.
     on_waiting: Callable[[Request], Awaitable[None] | None] | None = None
     max_delegation_depth: int = 16
+    _checked: set[str] = field(default_factory=set, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("approval_timeout", "pause_timeout", "max_delegation_depth"):
@@ -100,13 +105,39 @@ class Policy:
         single = isinstance(self.approve, str | bool) or callable(self.approve)
         return [self.approve] if single else self.approve  # type: ignore[list-item, return-value]
 
+    def check_tools(self, names: Collection[str]) -> None:
+        """Warn, once, of a pattern that matches none of an agent's tools: it may be a typo."""
+        for rule in self.rules:
+            if isinstance(rule, str) and rule not in self._checked:
+                self._checked.add(rule)
+                if not any(_matches(name, rule) for name in names):
+                    message = "approve=%r matches none of the tools that can be seen (%s).%s"
+                    logger.warning(message, rule, ", ".join(sorted(names)), suggestion(rule, names))
+
+    def unenforceable(self, hosted_tools: Iterable[str]) -> str:
+        """What is wrong, if a pattern asks to hold a tool that the model's provider runs."""
+        for tool in hosted_tools:
+            for rule in self.rules:
+                if isinstance(rule, str) and _matches(tool, rule):
+                    return (
+                        f"approve={rule!r} matches {tool!r}, which the model's provider runs, so "
+                        "it can't be held. Narrow the pattern, or take the tool from the agent."
+                    )
+        return ""
+
     def wants_approval(self, tool: str, arguments: str) -> bool:
         return any(
-            fnmatchcase(tool, rule)
+            _matches(tool, rule)
             if isinstance(rule, str)
             else rule_holds(rule, tool, orjson.loads(arguments))
             for rule in self.rules
         )
+
+
+def _matches(tool: str, pattern: str) -> bool:
+    """An MCP tool, "mcp__server__name", also goes by its own name."""
+    own = tool.split("__", 2)[-1] if tool.startswith("mcp__") else tool
+    return fnmatchcase(tool, pattern) or fnmatchcase(own, pattern)
 
 
 def rule_holds(rule: ApprovalRule, tool: str, arguments: Mapping[str, Any]) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
@@ -69,6 +69,10 @@ class AgentTraits:
     options: Collection[str] = ()
     #: The tools that can be seen before a run, if that is known.
     tool_names: Collection[str] | None = None
+    #: Tools that the model's provider runs, which no gate can hold.
+    hosted_tools: Collection[str] = ()
+    #: The framework's own session id, given `run`'s options.
+    session_of: Callable[[Mapping[str, object]], str | None] | None = None
 
 
 @runtime_checkable

@@ -131,7 +131,9 @@ class Run:
             self.wake()
             self.on_stop()
 
-    def finish(self, output: str = "", failure: RunStopped | None = None) -> None:
+    def finish(
+        self, output: str = "", failure: RunStopped | None = None, waiting_for: str = ""
+    ) -> None:
         """Emit the last event. The run succeeds only if it was not stopped and has no `failure`."""
         session = self.session
         with self.lock:
@@ -144,7 +146,8 @@ class Run:
                     self.emit(task_cancelled=moved)
             self._close_root(output, failure)
             if failure is None:
-                self.emit(run_completed=pb.RunCompleted(output=clean(output)))
+                completed = pb.RunCompleted(output=clean(output), waiting_for=clean(waiting_for))
+                self.emit(run_completed=completed)
             if not session.finished:
                 cause = session.stop_cause or (failure.cause if failure else StopCause.ERROR)
                 reason = session.reason or clean(str(failure))

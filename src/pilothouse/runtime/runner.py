@@ -1,17 +1,15 @@
 """The object that users hold: six primitives, and `run`."""
 
 import asyncio
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
-from fnmatch import filter as matching
 from typing import Any, Self, Unpack
 
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Goal
 from pilothouse.model.reducer import replay
 from pilothouse.model.session import Turn
-from pilothouse.model.text import suggestion
+from pilothouse.model.text import clean, suggestion
 from pilothouse.runtime import recovery
 from pilothouse.runtime.attempt import Job
 from pilothouse.runtime.channel import ControlChannel
@@ -36,8 +34,6 @@ from pilothouse.runtime.wiring import Wiring
 from pilothouse.sinks.base import EventSink
 from pilothouse.sinks.journal import Journal, StrPath
 from pilothouse.sinks.readers import open_journal
-
-logger = logging.getLogger("pilothouse")
 
 
 class RunnerOptions(PolicyOptions, total=False):
@@ -121,6 +117,8 @@ class Runner:
         if not isinstance(user_input, str):
             source = _checked_goals(user_input)
             user_input = "\n".join(goal.summary for goal in source)
+        if not session_id and self.traits.session_of:
+            session_id = self.traits.session_of(options)
         run = self._wiring.start(
             user_input,
             agent=self.name,
@@ -206,8 +204,12 @@ class Runner:
             tools=self._tools,
             max_task_invocations=self.max_task_invocations,
         )
-        outcome = await conduct(job, goals, self.executor)
-        self._conversations.add(session.id, Turn(session.input, outcome.output, outcome.success))
+        try:
+            outcome = await conduct(job, goals, self.executor)
+        finally:
+            succeeded, transcript = session.stop_cause is None, clean(session.transcript)
+            turn = Turn(session.input, session.output, succeeded, transcript)
+            self._conversations.add(session.id, turn)
         await self._wiring.catch_up()
         return outcome
 
@@ -225,8 +227,7 @@ def _check_enforceable(policy: Policy, traits: AgentTraits) -> None:
     for option in wanted:
         if reason := traits.unsupported.get(option):
             raise UsageError(f"{option!r} can't be enforced for this agent: {reason}")
-    names = traits.tool_names
-    for rule in policy.rules if names is not None else ():
-        if isinstance(rule, str) and names is not None and not matching(names, rule):
-            message = "approve=%r matches none of the tools that can be seen here (%s).%s"
-            logger.warning(message, rule, ", ".join(sorted(names)), suggestion(rule, names))
+    if problem := policy.unenforceable(traits.hosted_tools):
+        raise UsageError(problem)
+    if traits.tool_names is not None:
+        policy.check_tools(traits.tool_names)

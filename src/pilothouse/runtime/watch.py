@@ -39,6 +39,8 @@ class Watch:
     ) -> None:
         #: Set this to record the run's answer.
         self.output: object = None
+        #: Set this if the code stopped to ask its own app something: the session shows as waiting.
+        self.waiting_for = ""
         self._wiring = wiring
         self._begin = partial(
             wiring.start,
@@ -88,7 +90,8 @@ class Watch:
         """Finish the run. If it was stopped, and `error` doesn't say so, raises `RunStopped`."""
         run = self._started
         stopped = run.session.stop_cause
-        run.finish(to_text(self.output), None if error is None else _as_stop(error))
+        failure = None if error is None else _as_stop(error)
+        run.finish(to_text(self.output), failure, self.waiting_for)
         cause = stopped or (run.session.stop_cause if error is None else None)
         if cause and (error is None or isinstance(error, Exception | BaseExceptionGroup)):
             raise RunStopped(cause, run.session.reason) from error

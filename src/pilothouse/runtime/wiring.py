@@ -15,7 +15,7 @@ from pilothouse.runtime.channel import ControlChannel
 from pilothouse.runtime.policy import Policy, Request
 from pilothouse.runtime.run import Run
 from pilothouse.runtime.steerer import Steerer
-from pilothouse.runtime.waiting import call_either
+from pilothouse.runtime.waiting import is_async
 from pilothouse.sinks.base import EventSink, InlineSink
 from pilothouse.sinks.queued import QueuedSink
 
@@ -37,7 +37,8 @@ class Wiring:
         #: Read at the start of each run, so it may be added to.
         self.sinks = list(sinks)
         self.control, self.steerer, self.policy = control, steerer, policy
-        self._waiting = [_OnWaiting(policy.on_waiting)] if policy.on_waiting else []
+        told = _OnWaitingAsync if is_async(policy.on_waiting) else _OnWaiting
+        self._waiting = [told(policy.on_waiting)] if policy.on_waiting else []
         self._queues: dict[int, QueuedSink] = {}
 
     def start(
@@ -87,32 +88,40 @@ class Wiring:
     def _inline(self, sink: EventSink) -> InlineSink:
         if isinstance(sink, InlineSink):
             return sink
-        queue = self._queues.setdefault(id(sink), QueuedSink(sink))
+        only = "approval_requested" if isinstance(sink, _OnWaiting) else None
+        queue = self._queues.setdefault(id(sink), QueuedSink(sink, only))
         queue.loop = asyncio._get_running_loop()
         return queue
 
 
 class _OnWaiting:
+    """Sync, so it is called from a thread: a sync tool may be waiting on the event loop."""
+
     def __init__(self, callback: Callable[[Request], Awaitable[None] | None]) -> None:
         self._callback = callback
 
     def __repr__(self) -> str:
         return "on_waiting"
 
-    async def emit(self, event: pb.Event) -> None:
-        if event.HasField("approval_requested"):
-            asked = event.approval_requested
-            request = Request(
-                id=asked.id,
-                kind=ApprovalKind(asked.kind),
-                prompt=asked.prompt,
-                tool=asked.tool,
-                arguments=orjson.loads(asked.arguments),
-                agent=asked.agent,
-                session_id=event.session_id,
-                run_id=event.run_id,
-            )
-            await call_either(self._callback, request)
+    def emit(self, event: pb.Event) -> Awaitable[None] | None:
+        asked = event.approval_requested
+        request = Request(
+            id=asked.id,
+            kind=ApprovalKind(asked.kind),
+            prompt=asked.prompt,
+            tool=asked.tool,
+            arguments=orjson.loads(asked.arguments),
+            agent=asked.agent,
+            session_id=event.session_id,
+            run_id=event.run_id,
+        )
+        return self._callback(request)
 
     def close(self) -> None:
         pass
+
+
+class _OnWaitingAsync(_OnWaiting):
+    async def emit(self, event: pb.Event) -> None:
+        if pending := super().emit(event):
+            await pending

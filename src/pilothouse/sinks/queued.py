@@ -22,8 +22,9 @@ CLOSE_SECONDS = 5.0
 class QueuedSink(InlineSink):
     """An async `emit` runs on the run's event loop, if it has one; any other in a thread."""
 
-    def __init__(self, sink: EventSink) -> None:
+    def __init__(self, sink: EventSink, only: str | None = None) -> None:
         self.sink = sink
+        self._only = only
         self.loop: asyncio.AbstractEventLoop | None = None
         self.dropped = 0
         self._queue: deque[Event] = deque()
@@ -32,6 +33,8 @@ class QueuedSink(InlineSink):
         self._failed = False
 
     def write(self, event: Event) -> None:
+        if self._only and event.WhichOneof("payload") != self._only:
+            return
         with self._lock:
             if len(self._queue) >= MAX_QUEUED:
                 self.dropped += 1

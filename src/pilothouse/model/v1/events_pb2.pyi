@@ -214,10 +214,12 @@ class RunCancelling(_message.Message):
     def __init__(self, author: _Optional[str] = ..., reason: _Optional[str] = ..., cause: _Optional[str] = ...) -> None: ...
 
 class RunCompleted(_message.Message):
-    __slots__ = ("output",)
+    __slots__ = ("output", "waiting_for")
     OUTPUT_FIELD_NUMBER: _ClassVar[int]
+    WAITING_FOR_FIELD_NUMBER: _ClassVar[int]
     output: str
-    def __init__(self, output: _Optional[str] = ...) -> None: ...
+    waiting_for: str
+    def __init__(self, output: _Optional[str] = ..., waiting_for: _Optional[str] = ...) -> None: ...
 
 class RunAborted(_message.Message):
     __slots__ = ("reason", "cause")

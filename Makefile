@@ -1,0 +1,55 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+CONSOLE := src/pilothouse/server/static/index.html
+NODE_MODULES := console/node_modules/.package-lock.json
+
+.PHONY: demo demo-adk test lint bench proto constraints
+
+demo: .venv/.core $(CONSOLE)
+	@$(BIN)/pilothouse demo $(ARGS)
+
+test: .venv/.all $(CONSOLE)
+	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
+	cd console && npm test
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/.all $(NODE_MODULES)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	cd console && npm run check
+
+bench: .venv/.all $(CONSOLE)
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m bench $(ARGS)
+
+# The oldest protoc that we support, so that the messages load with every later protobuf.
+proto: $(BIN)/uv
+	$(BIN)/uv tool run --python 3.11 --from grpcio-tools==1.64.1 python -m grpc_tools.protoc \
+		-Iproto --python_out=src --pyi_out=src proto/pilothouse/model/v1/*.proto
+
+constraints: $(BIN)/uv
+	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
+		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt
+
+$(BIN)/uv:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pilothouse needs Python 3.11+. Try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check uv
+
+.venv/.core: pyproject.toml constraints.txt | $(BIN)/uv $(CONSOLE)
+	$(INSTALL) --compile-bytecode --editable .
+	@touch $@
+
+.venv/.all: pyproject.toml constraints.txt | $(BIN)/uv $(CONSOLE)
+	$(INSTALL) --editable '.[all]' --group dev
+	@touch $@ .venv/.core
+
+$(NODE_MODULES): console/package-lock.json
+	@command -v npm >/dev/null || { echo "Building the console needs Node 20.19+ and npm on PATH."; exit 1; }
+	cd console && npm ci --no-audit --no-fund
+
+$(CONSOLE): $(NODE_MODULES) $(shell find console -name node_modules -prune -o -type f -print)
+	cd console && npm run build
