@@ -1,0 +1,143 @@
+"""Turns each kind of file that `import` reads into the lines that the server takes."""
+
+import gzip
+import io
+import json
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from pathlib import Path
+from typing import Any, TypeVar
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+
+from pilothouse.model.errors import PilothouseError
+from pilothouse.otlp import jsonform, session_log
+from pilothouse.otlp.problems import BadRequest
+from pilothouse.sinks import replay_from_jsonl
+
+T = TypeVar("T")
+
+#: Requests, and the parts that a long OTLP document is cut into, are about this size.
+CHUNK_BYTES = 2 * 2**20
+_SIGNALS = {
+    "resourceSpans": ("scopeSpans", "spans"),
+    "resourceLogs": ("scopeLogs", "logRecords"),
+}
+#: As Grafana Tempo and protobuf's own printers write them.
+_OTHER_NAMES = {"batches": "resourceSpans", "resource_spans": "resourceSpans"}
+_EXPORTED = ("pilothouse_export", "event", "control", "lost_trace")
+_SOMETHING = re.compile(r"[^\s\ufeff]")
+_KINDS = "a Pilothouse export, OTLP, an event log or a session log"
+
+
+class UnreadableFile(PilothouseError):
+    """Names the file and the place in it."""
+
+
+def import_lines(
+    path: Path, day_first: bool | None, on_read: Callable[[int], None]
+) -> Iterator[bytes]:
+    """Each line ends in a newline. `on_read` is told how far into the file this has got."""
+    where = ""
+    try:
+        with path.open("rb") as file:
+            if path.suffix.lower() in (".pb", ".binpb"):
+                request = ExportTraceServiceRequest.FromString(file.read())
+                yield from _lines(jsonform.write(request), None)
+                return
+            data: Any = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
+            text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]))
+            for index, (number, document) in enumerate(_documents(text)):
+                where = f", line {number}" if index else ""
+                if not index and isinstance(document, dict) and _is_event(document):
+                    yield from (_line({"event": MessageToDict(e)}) for e in replay_from_jsonl(path))
+                    return
+                for each in document if isinstance(document, list) else [document]:
+                    yield from _lines(each, day_first)
+                on_read(file.tell() if file.seekable() else 0)
+    except BadRequest as error:
+        raise UnreadableFile(f"{path}{where}: {error}") from error
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise UnreadableFile(f"{path}, {place}, is not JSON: {error.msg}.") from error
+    except UnicodeError as error:
+        raise UnreadableFile(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (OSError, EOFError, zlib.error, DecodeError, RecursionError) as error:
+        raise UnreadableFile(
+            f"Can't read {path}: {getattr(error, 'strerror', None) or error}."
+        ) from error
+
+
+def _is_event(document: dict[str, Any]) -> bool:
+    return ("runId" in document or "run_id" in document) and "tools" not in document
+
+
+def _documents(text: io.TextIOWrapper) -> Iterator[tuple[int, Any]]:
+    """Each JSON document with its first line's number, whether it takes one line or many."""
+    for number, line in enumerate(text, 1):
+        line = line.strip().removeprefix("\ufeff")  # Files that were joined have a mark each.
+        try:
+            document = json.loads(line) if line else None
+        except json.JSONDecodeError:
+            yield from _spread_documents("\n" * (number - 1) + line + "\n" + text.read())
+            return
+        if line:
+            yield number, document
+
+
+def _spread_documents(text: str) -> Iterator[tuple[int, Any]]:
+    decoder, position, number = json.JSONDecoder(), 0, 1
+    while opening := _SOMETHING.search(text, position):
+        number += text.count("\n", position, opening.start())
+        document, position = decoder.raw_decode(text, opening.start())
+        yield number, document
+        number += text.count("\n", opening.start(), position)
+
+
+def _lines(document: Any, day_first: bool | None) -> Iterator[bytes]:
+    keys = document.keys() if isinstance(document, dict) else set()
+    if "tools" in keys:
+        document = jsonform.write(session_log.to_request(document, day_first))
+    elif not keys.isdisjoint(_OTHER_NAMES):
+        document = {_OTHER_NAMES.get(key, key): value for key, value in document.items()}
+    elif keys.isdisjoint(chain(_SIGNALS, _EXPORTED)):
+        raise BadRequest(f"This is not {_KINDS}.")
+    line = _line(document)
+    if len(line) <= CHUNK_BYTES or document.keys().isdisjoint(_SIGNALS):
+        yield line
+        return
+    try:
+        yield from _parts(document)
+    except (AttributeError, TypeError) as error:
+        raise BadRequest("This is not OTLP: its lists must hold objects.") from error
+
+
+def _parts(document: dict[str, Any]) -> Iterator[bytes]:
+    for outer, (middle, inner) in _SIGNALS.items():
+        for resource in document.get(outer) or ():
+            for scope in resource.pop(middle, None) or resource.pop("scope_spans", None) or ():
+                for records in in_chunks(scope.get(inner) or (), lambda item: len(_line(item))):
+                    yield _line({outer: [resource | {middle: [scope | {inner: records}]}]})
+
+
+def in_chunks(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+    """Runs of at most `CHUNK_BYTES`. A larger item is alone in its run."""
+    chunk: list[T] = []
+    total = 0
+    for item in items:
+        size = size_of(item)
+        if chunk and total + size > CHUNK_BYTES:
+            yield chunk
+            chunk, total = [], 0
+        chunk.append(item)
+        total += size
+    if chunk:
+        yield chunk
+
+
+def _line(document: Any) -> bytes:
+    return json.dumps(document, separators=(",", ":")).encode() + b"\n"
