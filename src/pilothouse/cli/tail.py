@@ -167,13 +167,11 @@ def _print(record: Record) -> None:
         ]
     elif record["type"] == "event":
         payload = record["payload"]
-        picked = (
-            next((payload[k] for k in keys if payload.get(k)), "") for keys in (_SUBJECTS, _REMARKS)
-        )
-        words = [
-            record["kind"].replace("_", " ") + ":" * any(texts := [str(text) for text in picked]),
-            *texts,
+        said = [
+            next((str(payload[k]) for k in keys if payload.get(k)), "")
+            for keys in (_SUBJECTS, _REMARKS)
         ]
+        words = [record["kind"].replace("_", " ") + (":" if any(said) else ""), *said]
     else:
         words = [
             record["id"],
@@ -183,5 +181,5 @@ def _print(record: Record) -> None:
     what = record["kind"] if record["type"] == "span" else record["type"]
     clock = f"{datetime.fromtimestamp(record['time_ms'] / 1000):%H:%M:%S}"
     state = typer.style(f"{status:<10}", fg=terminal.STATUS_STYLES.get(status))
-    said = terminal.inert(shorten(" ".join(filter(None, words)), 200))
-    typer.echo(f"{clock}  {what:<8} {state} {said}")
+    line = terminal.inert(shorten(" ".join(filter(None, words)), 200))
+    typer.echo(f"{clock}  {what:<8} {state} {line}")

@@ -91,6 +91,12 @@ class Prices:
         return None
 
 
+def context_window(model: str, provider: str = "") -> int:
+    """The most input tokens that a model takes, or 0 if that is not known."""
+    found = _find(model, provider)
+    return (found.context_window or 0) if found else 0
+
+
 def _readings(model: str, provider: str) -> Iterator[tuple[str, str]]:
     """The name as given, then without each prefix in turn, with the provider that it implies."""
     name = model.lower()
