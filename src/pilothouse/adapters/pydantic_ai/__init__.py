@@ -1,0 +1,148 @@
+"""Pydantic AI: an agent, and every agent that its tools and output functions run."""
+
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from inspect import currentframe, signature
+from typing import Any
+
+from pydantic_ai import Agent, AgentRun, DeferredToolRequests
+from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.native_tools import AbstractNativeTool
+from pydantic_ai.toolsets import FunctionToolset
+
+from pilothouse.adapters.pydantic_ai import messages
+from pilothouse.adapters.pydantic_ai.capability import Gated, hosted
+from pilothouse.adapters.seams import intercept
+from pilothouse.model.plan import Task
+from pilothouse.model.session import Session
+from pilothouse.model.text import to_text
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.protocols import AgentTraits, InvocationResult
+from pilothouse.runtime.reporting import ReportingTool
+
+#: With either of these, the caller keeps the conversation.
+_HISTORIES = ("message_history", "conversation")
+_OPTIONS = tuple(signature(AbstractAgent.run).parameters.keys() - {"self", "user_prompt"})
+
+
+@dataclass(slots=True)
+class _Invocation:
+    """The run that the adapter starts. The first agent to start inside it is the wrapped one."""
+
+    lane: str
+    run: AgentRun[Any, Any] | None = None
+
+
+_invocation: ContextVar[_Invocation | None] = ContextVar("pilothouse_invocation", default=None)
+
+
+def install() -> None:
+    intercept(Agent, "iter", _iter)
+
+
+def adapt(agent: object) -> "PydanticAIAdapter | None":
+    return PydanticAIAdapter(agent) if isinstance(agent, AbstractAgent) else None
+
+
+class PydanticAIAdapter:
+    """`run` takes the options of `Agent.run`, such as `deps` and `event_stream_handler`.
+
+    `outcome.raw` is the `AgentRunResult`, with the typed `output`.
+    """
+
+    def __init__(self, agent: AbstractAgent[Any, Any]) -> None:
+        install()
+        self._agent = agent
+        self.available_agents = [_name(agent)]
+        natives = agent.root_capability.get_native_tools()
+        self.traits = AgentTraits(
+            framework="pydantic-ai",
+            self_directed=True,
+            options=_OPTIONS,
+            tool_names=_tool_names(agent),
+            hosted_tools=hosted(tool for tool in natives if isinstance(tool, AbstractNativeTool)),
+            session_of=_session_of,
+        )
+
+    async def invoke(
+        self, task: Task, session: Session, tools: Sequence[ReportingTool]
+    ) -> InvocationResult:
+        options = {name: session.state[name] for name in _OPTIONS if name in session.state}
+        options["infer_name"] = False
+        if all(options.get(name) is None for name in _HISTORIES):
+            earlier = [m for turn in session.history for m in messages.load(turn.transcript)]
+        elif conversation := options.get("conversation"):
+            earlier = list(conversation.messages)
+        else:
+            earlier = list(options["message_history"])
+        # After an interrupting steer, it goes on from where it was stopped.
+        turn = messages.load(session.transcript)
+        if conversation := options.get("conversation"):
+            options["conversation"] = replace(conversation, messages=earlier + turn)
+        else:
+            options["message_history"] = earlier + turn
+        invocation = _Invocation(self.available_agents[0])
+        _invocation.set(invocation)
+        try:
+            result = await self._agent.run(None if turn else session.input, **options)
+        finally:
+            if invocation.run:
+                session.transcript = messages.dump(turn + invocation.run.new_messages())
+        if isinstance(result.output, DeferredToolRequests):
+            names = ", ".join(call.tool_name for call in result.output.calls)
+            error = f"{names} must be run by the application. Call the agent under `runner.watch`."
+            return InvocationResult(error=error)
+        return InvocationResult(text=to_text(result.output), raw=result)
+
+
+@asynccontextmanager
+async def _iter(
+    original: Callable[..., Any],
+    agent: Agent[Any, Any],
+    user_prompt: Any = None,
+    *,
+    capabilities: Sequence[Any] | None = None,
+    **options: Any,
+) -> AsyncIterator[AgentRun[Any, Any]]:
+    """Every way of running an agent, streamed or not, goes through `Agent.iter`."""
+    invocation = _invocation.get()
+    wrapped = invocation if invocation and invocation.run is None else None
+    name = wrapped.lane if wrapped else _name(agent)
+    options["infer_name"] = False
+    lane = current_gate().agent(name, input=messages.words(user_prompt), kind="Agent")
+    async with lane:
+        gated = Gated(asks=invocation is not None)
+        options["capabilities"] = [*(capabilities or ()), gated]
+        async with original(agent, user_prompt, **options) as run:
+            if wrapped:
+                wrapped.run = run
+            yield run
+        if run.result:
+            lane.record(run.result.output)
+
+
+def _name(agent: AbstractAgent[Any, Any]) -> str:
+    """As in Pydantic AI, an agent with no name goes by the variable that holds it."""
+    if agent.name:
+        return agent.name
+    frame = currentframe()
+    while frame := frame and frame.f_back:
+        if not frame.f_globals.get("__name__", "").startswith(("pilothouse.", "pydantic_ai.")):
+            for name, value in [*frame.f_locals.items(), *frame.f_globals.items()]:
+                if value is agent:
+                    return name
+    return "agent"
+
+
+def _session_of(options: Mapping[str, Any]) -> str | None:
+    named = options.get("conversation_id")
+    known = getattr(options.get("conversation"), "conversation_id", None)
+    return None if named == "new" else named or known
+
+
+def _tool_names(agent: AbstractAgent[Any, Any]) -> list[str]:
+    """Those of the agent's own functions. Other toolsets list theirs only in a run."""
+    sets = (toolset for toolset in agent.toolsets if isinstance(toolset, FunctionToolset))
+    return [name for toolset in sets for name in toolset.tools]

@@ -1,0 +1,115 @@
+"""Pydantic AI's messages: as a span shows them, and as they are kept for the next turn."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from pydantic_ai.messages import (
+    BaseToolCallPart,
+    BaseToolReturnPart,
+    BinaryContent,
+    FileUrl,
+    ModelMessage,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
+    RetryFeedbackPart,
+    SystemPromptPart,
+    TextPart,
+    ThinkingPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models import ModelRequestContext
+
+from pilothouse.adapters.wording import INTERRUPTED
+
+Json = dict[str, Any]
+
+
+def shown(request: ModelRequestContext) -> list[Json]:
+    """A request's conversation, in the form of OpenTelemetry's GenAI conventions."""
+    instructions = request.model_request_parameters.instruction_parts or ()
+    found = [{"role": "system", "content": part.content} for part in instructions]
+    for message in request.messages:
+        if isinstance(message, ModelResponse):
+            found += reply(message)
+        else:
+            found += filter(None, map(_request_part, message.parts))
+    return found
+
+
+def reply(response: ModelResponse) -> list[Json]:
+    return [{"role": "assistant", "parts": [_response_part(part) for part in response.parts]}]
+
+
+def words(prompt: object) -> str | None:
+    """The text of a user's prompt."""
+    if isinstance(prompt, str) or not isinstance(prompt, Sequence):
+        return prompt if isinstance(prompt, str) else None
+    return "\n".join(item for item in prompt if isinstance(item, str))
+
+
+def _request_part(part: object) -> Json | None:
+    match part:
+        case BaseToolReturnPart():
+            return {"role": "tool", "parts": [_response_part(part), *map(_content, part.files)]}
+        case UserPromptPart(content=str(text)):
+            return {"role": "user", "content": text}
+        case UserPromptPart():
+            return {"role": "user", "parts": [_content(item) for item in part.content]}
+        case SystemPromptPart():
+            return {"role": "system", "content": part.content}
+        case RetryFeedbackPart():
+            return {"role": "user", "content": part.model_response()}
+    content = getattr(part, "content", None)  # the rest are mostly the framework's bookkeeping
+    return {"role": "user", "content": content} if isinstance(content, str) else None
+
+
+def _response_part(part: Any) -> Json:
+    match part:
+        case TextPart():
+            return {"type": "text", "content": part.content}
+        case BaseToolCallPart():
+            call = {"id": part.tool_call_id, "name": part.tool_name}
+            return {"type": "tool_call", **call, "arguments": part.args}
+        case BaseToolReturnPart():
+            call = {"id": part.tool_call_id, "name": part.tool_name}
+            text = part.content if isinstance(part.content, str) else part.model_response_str()
+            return {"type": "tool_call_response", **call, "response": text}
+        case ThinkingPart():
+            return {"type": "reasoning", "content": part.content}
+    return _content(getattr(part, "content", part))
+
+
+def _content(item: Any) -> Json:
+    match item:
+        case BinaryContent(is_image=True):
+            return {"type": "image", "url": item.data_uri}
+        case BinaryContent():
+            return {"type": "file", "media_type": item.media_type, "bytes": len(item.data)}
+        case FileUrl():
+            return {"type": item.kind, "url": item.url}  # type: ignore[attr-defined]
+    text = getattr(item, "content", item)
+    return {"type": "text", "content": text} if isinstance(text, str) else {"type": repr(item)}
+
+
+def load(transcript: str) -> list[ModelMessage]:
+    return ModelMessagesTypeAdapter.validate_json(transcript) if transcript else []
+
+
+def dump(turn: list[ModelMessage]) -> str:
+    """A turn that was cut short is closed, so that its open calls are never run again."""
+    last = next((i for i in reversed(range(len(turn))) if turn[i].kind == "response"), None)
+    if last is not None and isinstance(response := turn[last], ModelResponse):
+        parts = [part for m in turn[last + 1 :] if isinstance(m, ModelRequest) for part in m.parts]
+        answered = {part.tool_call_id for part in parts if isinstance(part, ToolReturnPart)}
+        missing = [
+            ToolReturnPart(call.tool_name, INTERRUPTED, call.tool_call_id, outcome="interrupted")
+            for call in response.tool_calls
+            if call.tool_call_id not in answered
+        ]
+        if missing:
+            turn = [*turn[:last], replace(response, state="complete")]
+            turn.append(ModelRequest([*missing, *parts]))
+    return ModelMessagesTypeAdapter.dump_json(turn).decode() if turn else ""
