@@ -9,6 +9,9 @@ NODE_MODULES := console/node_modules/.package-lock.json
 demo: .venv/.core $(CONSOLE)
 	@$(BIN)/pilothouse demo $(ARGS)
 
+demo-adk: .venv/.all $(CONSOLE)
+	@$(BIN)/python examples/presentation/demo.py $(ARGS)
+
 test: .venv/.all $(CONSOLE)
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
 	cd console && npm test

@@ -1,6 +1,7 @@
 """Short ways to build plans and to control runs that are in this process."""
 
 import asyncio
+from itertools import pairwise
 
 from pilothouse import (
     ControlChannel,
@@ -22,7 +23,7 @@ def plan(*chains, **tasks):
     ids = dict.fromkeys(task_id for path in paths for task_id in path)
     return Plan(
         tasks=[Task(task_id, task_id, **tasks.get(task_id, {})) for task_id in ids],
-        edges=[TaskEdge(*pair) for path in paths for pair in zip(path, path[1:], strict=False)],
+        edges=[TaskEdge(*pair) for path in paths for pair in pairwise(path)],
     )
 
 

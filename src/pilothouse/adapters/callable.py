@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from pilothouse.adapters.prompt import task_prompt
@@ -11,7 +12,7 @@ from pilothouse.model.session import Session
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
-from pilothouse.runtime.waiting import call_either
+from pilothouse.runtime.waiting import call_either, is_async
 
 
 class CallableAdapter:
@@ -23,7 +24,7 @@ class CallableAdapter:
     def __init__(
         self, function: Callable[..., Any], available_agents: Sequence[str] | None = None
     ) -> None:
-        self._function = function
+        self._call = function if is_async(function) else partial(call_either, function)
         self._takes_prompt = _takes_prompt(function)
         name = getattr(function, "__name__", "agent").strip("<>")
         self.available_agents = list(available_agents or [name])
@@ -32,13 +33,13 @@ class CallableAdapter:
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
         if not self._takes_prompt:
-            returned = await call_either(self._function, task, session, tools)
+            returned = await self._call(task, session, tools)
         else:
             # A function that shows no model calls can only be steered through its prompt.
             invocation = current_gate().enclosing
             notes = invocation.guidance if invocation and not session.usage.model_calls else []
             prompt = "\n\n".join([task_prompt(task, session), *notes])
-            returned = await call_either(self._function, prompt)
+            returned = await self._call(prompt)
         return InvocationResult.of(returned)
 
 

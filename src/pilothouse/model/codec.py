@@ -34,8 +34,8 @@ def plan_to_message(plan: Plan) -> pb.Plan:
             retries=task.retries,
             approval=task.approval,
         )
-    for edge in plan.edges:
-        message.edges.add(from_task_id=edge.from_task_id, to_task_id=edge.to_task_id)
+    for before, after in plan.edges:
+        message.edges.add(from_task_id=before, to_task_id=after)
     return message
 
 

@@ -16,12 +16,13 @@ class TaskGraph:
         self._position = {task_id: index for index, task_id in enumerate(self.tasks)}
         self._unmet = dict.fromkeys(self.tasks, 0)
         self._ready: list[tuple[int, int, str]] = []
-        for edge in dict.fromkeys(plan.edges):
-            self.parents[edge.to_task_id].append(edge.from_task_id)
-            self.children[edge.from_task_id].append(edge.to_task_id)
-            self._unmet[edge.to_task_id] += edge.from_task_id not in done
-        for task_id in self.tasks:
-            self.offer(task_id)
+        for before, after in dict.fromkeys(plan.edges):
+            self.parents[after].append(before)
+            self.children[before].append(after)
+            self._unmet[after] += before not in done
+        for task_id, unmet in self._unmet.items():
+            if not unmet:
+                self.offer(task_id)
 
     def next_ready(self) -> Task | None:
         """The pending task with every dependency done: highest priority, then first in the plan."""

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from pilothouse.model.errors import InvalidPlan
 from pilothouse.model.text import suggestion
@@ -64,8 +64,7 @@ class Task:
     status: TaskStatus = TaskStatus.PENDING
 
 
-@dataclass(frozen=True, slots=True)
-class TaskEdge:
+class TaskEdge(NamedTuple):
     """`to_task_id` starts only after `from_task_id` is done."""
 
     from_task_id: str
@@ -88,26 +87,33 @@ class Plan:
 
     def validate(self) -> None:
         """Raise `InvalidPlan`, naming the task, unless the plan can be run."""
-        parents: dict[str, list[str]] = {}
-        for task in self.tasks:
+        position: dict[str, int] = {}
+        for index, task in enumerate(self.tasks):
             _check(task)
-            if task.id in parents:
+            if position.setdefault(task.id, index) != index:
                 raise InvalidPlan(f"Task id {task.id!r} is used twice. Give each task its own.")
-            parents[task.id] = []
-        for edge in self.edges:
-            before, after = edge.from_task_id, edge.to_task_id
-            if after not in parents:
-                hint = suggestion(after, parents)
+        in_order = True
+        for before, after in self.edges:
+            if after not in position:
+                hint = suggestion(after, position)
                 raise InvalidPlan(f"Task {before!r} leads to unknown task {after!r}.{hint}")
-            if before not in parents:
-                hint = suggestion(before, parents)
+            if before not in position:
+                hint = suggestion(before, position)
                 raise InvalidPlan(f"Task {after!r} depends on unknown task {before!r}.{hint}")
-            parents[after].append(before)
-        try:
-            TopologicalSorter(parents).prepare()
-        except CycleError as error:
-            cycle = " -> ".join(map(repr, error.args[1]))
-            raise InvalidPlan(f"These tasks wait for each other in a cycle: {cycle}.") from None
+            in_order = in_order and position[before] < position[after]
+        if not in_order:
+            _check_acyclic(self.edges)
+
+
+def _check_acyclic(edges: list[TaskEdge]) -> None:
+    sorter: TopologicalSorter[str] = TopologicalSorter()
+    for before, after in edges:
+        sorter.add(after, before)
+    try:
+        sorter.prepare()
+    except CycleError as error:
+        cycle = " -> ".join(map(repr, error.args[1]))
+        raise InvalidPlan(f"These tasks wait for each other in a cycle: {cycle}.") from None
 
 
 def _check(task: Task) -> None:

@@ -13,7 +13,7 @@ from pilothouse.model.control import Decision
 from pilothouse.model.errors import RunStopped, describe
 from pilothouse.model.plan import Task
 from pilothouse.model.text import clean, to_text
-from pilothouse.runtime.gate import Gate
+from pilothouse.runtime.gate import Gate, install_gate
 from pilothouse.runtime.protocols import AgentAdapter, AgentTraits, InvocationResult, Planner
 from pilothouse.runtime.reporting import ReportingTool
 from pilothouse.runtime.run import Run
@@ -62,7 +62,7 @@ class Attempt:
         self.id, self.task = next(_ids), task
         self.lane = task.assignee_agent_id or run.session.agent
         #: The agents at work in it, by call id.
-        self.agents: dict[str, str] = {}
+        self.agents = {"": self.lane}
         self.ending: Ending | None = None
         self.reason = self.cause_id = self.text = ""
         #: It was still running when its grace ran out.
@@ -104,33 +104,39 @@ class Attempt:
         self._end(None, "")
 
     async def _invoke(self) -> None:
-        job, task, root = self._job, self.task, self._job.run.gate
+        job, task, run, root = self._job, self.task, self._job.run, self._job.run.gate
         self._begun = True
         if self.ending:
             self._end(None, "")
             return
         gate = Gate(root.owner, self.lane, task.id, self.id, enclosing=root.enclosing)
-        # A self-directed agent announces its own lanes.
-        open_call = gate.step if job.traits.self_directed else gate.agent
-        name = (task.title or task.id) if job.traits.self_directed else self.lane
-        try:
-            async with open_call(name, input=task.description or task.title) as call:
-                result = await job.agent.invoke(task, job.run.session, job.tools)
-                job.run.check(call.info)  # returning after a stop is no success
-                call.record(result.text)
-                if error := result.error:
-                    call.end(error)
-                    self._end(None, error if isinstance(error, str) else describe(error))
-                    return
-        except KeyboardInterrupt:
-            self._end(None, "Interrupted.")
-            raise
-        except BaseException as error:
-            if isinstance(error, RunStopped) and not self.ending:
-                job.run.stop(error.cause, error.reason)  # an enclosing run was stopped
-            self._end(None, describe(error))
+        brief = task.description or task.title
+        if job.traits.self_directed:  # it announces its own lanes
+            call = gate.step(task.title or task.id, input=brief)
         else:
-            self._end(result, "")
+            call = gate.agent(self.lane, input=brief)
+        try:
+            if run.held or root.owner is not run.calls:
+                await call.start()
+            else:
+                call.start_unchecked()  # the scheduler has just let it through
+            install_gate(call.inside)
+            result = InvocationResult.of(await job.agent.invoke(task, run.session, job.tools))
+            run.check(call.info)  # returning after a stop is no success
+        except BaseException as error:
+            call.end(error)
+            if isinstance(error, RunStopped) and not self.ending:
+                run.stop(error.cause, error.reason)  # an enclosing run was stopped
+            self._end(None, describe(error))
+            if isinstance(error, KeyboardInterrupt):
+                raise
+        else:
+            call.record(result.text)
+            call.end(failure := result.error or None)
+            if failure is None:
+                self._end(result, "")
+            else:
+                self._end(None, failure if isinstance(failure, str) else describe(failure))
 
     def _end(self, result: InvocationResult | None, failure: str) -> None:
         run = self._job.run

@@ -35,7 +35,8 @@ async def conduct(
         try:
             await _wind_down(job, work)
         finally:
-            run.finish(_output(job), None if run.session.stop_cause else _verdict(run.session))
+            failure = None if run.session.stop_cause else _verdict(run.session)
+            run.finish(_output(job), failure, job.result.waiting_for if job.result else "")
     return ExecutionOutcome.of(run.session, job.result.raw if job.result else None)
 
 

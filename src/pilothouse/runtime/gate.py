@@ -46,7 +46,9 @@ class Gate:
 
     def agent(self, name: str, *, input: object = None, kind: str = "") -> AgentCall:
         """An agent's work, in its own lane. `kind` is what its framework calls it."""
-        call = AgentCall(self, name, _captured(input), lane=name)
+        call = AgentCall(self, name, _captured(input))
+        call.info.agent = call.info.name or self.lane
+        call.info.depth += 1
         if kind:
             call.attributes[Attr.AGENT_KIND] = kind
         return call
@@ -136,11 +138,9 @@ class GatedCall:
     _input_key: ClassVar = Attr.INPUT
     _output_key: ClassVar = Attr.OUTPUT
 
-    def __init__(self, gate: Gate, name: str, input: str | None, lane: str = "") -> None:
+    def __init__(self, gate: Gate, name: str, input: str | None) -> None:
         self.gate = gate
         self.info = gate.describe(self.kind, name, input)
-        if lane and lane != gate.lane:
-            self.info.agent = clean(lane)
         self.attributes: dict[str, AttributeValue] = {}
         self._result = Result()
         self._guidance: list[str] | None = None
@@ -290,10 +290,6 @@ def span_of(
 
 class AgentCall(GatedCall):
     kind = SpanKind.AGENT
-
-    def _start(self) -> Steps[None]:
-        self.info.depth += 1
-        return super()._start()
 
 
 class _Handoff(GatedCall):

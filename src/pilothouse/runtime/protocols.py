@@ -28,6 +28,8 @@ class InvocationResult:
     error: BaseException | str | None = None
     #: The agent's own result object, such as a typed output.
     raw: Any = None
+    #: What the agent stopped to ask its own app, if it did: the session then shows as waiting.
+    waiting_for: str = ""
 
     @classmethod
     def of(cls, returned: object) -> InvocationResult:

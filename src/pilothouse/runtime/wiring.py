@@ -1,6 +1,7 @@
 """Connects a new run to its sinks, its control channels and its policy."""
 
 import asyncio
+import sys
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 
 import orjson
@@ -68,13 +69,16 @@ class Wiring:
         """A run that has not begun. A sink with a `control` channel brings that along."""
         sinks = [*self.sinks, *extra, *self._waiting]
         channels = (self.control, *(getattr(sink, "control", None) for sink in sinks))
-        return Run(
+        run = Run(
             session,
             sinks=[self._inline(sink) for sink in sinks],
             channels=list(dict.fromkeys(c for c in channels if isinstance(c, ControlChannel))),
             policy=self.policy,
             steerer=self.steerer,
         )
+        if "ipykernel" in sys.modules and (loop := asyncio._get_running_loop()):
+            loop.call_soon(_keep_awake, loop, session)
+        return run
 
     async def catch_up(self) -> None:
         for queue in list(self._queues.values()):
@@ -92,6 +96,12 @@ class Wiring:
         queue = self._queues.setdefault(id(sink), QueuedSink(sink, only))
         queue.loop = asyncio._get_running_loop()
         return queue
+
+
+def _keep_awake(loop: asyncio.AbstractEventLoop, session: Session) -> None:
+    """Jupyter acts on the interrupt of an async cell only when its event loop next wakes."""
+    if not session.finished:
+        loop.call_later(0.2, _keep_awake, loop, session)
 
 
 class _OnWaiting:
