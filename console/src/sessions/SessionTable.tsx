@@ -1,8 +1,8 @@
-import { useVirtualizer } from "@tanstack/react-virtual";
-import { memo, useEffect, useRef } from "react";
+import { memo, useEffect } from "react";
 import type { Schema } from "@/api/client";
 import { compact, cost } from "@/lib/format";
 import { Link, sessionPath, setParams } from "@/lib/router";
+import { useRows } from "@/lib/rows";
 import { useShortcut } from "@/lib/shortcuts";
 import { Ago, Elapsed, Status } from "@/ui";
 import { endOf } from "@/workspace/context";
@@ -18,16 +18,9 @@ interface Props {
 }
 
 export function SessionTable({ sessions, onNearEnd }: Props) {
-  const scroller = useRef<HTMLDivElement>(null);
-  const virtual = useVirtualizer({
-    count: sessions.length,
-    getScrollElement: () => scroller.current,
-    estimateSize: () => ROW,
-    overscan: 8,
-  });
-  const rows = virtual.getVirtualItems();
+  const { ref: scroller, first, last } = useRows(sessions.length, ROW);
   useEffect(() => {
-    if (rows.at(-1)?.index === sessions.length - 1) onNearEnd();
+    if (last === sessions.length) onNearEnd();
   });
 
   function move(step: number) {
@@ -52,9 +45,9 @@ export function SessionTable({ sessions, onNearEnd }: Props) {
           </span>
         ))}
       </div>
-      <div role="rowgroup" style={{ height: virtual.getTotalSize(), paddingTop: rows[0]?.start }}>
-        {rows.map(({ index }) => (
-          <SessionRow key={sessions[index].id} session={sessions[index]} index={index} />
+      <div role="rowgroup" style={{ height: sessions.length * ROW, paddingTop: first * ROW }}>
+        {sessions.slice(first, last).map((session, at) => (
+          <SessionRow key={session.id} session={session} index={first + at} />
         ))}
       </div>
     </div>

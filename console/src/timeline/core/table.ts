@@ -126,6 +126,12 @@ export class SpanTable {
     return this.byKey.get(key) ?? NONE;
   }
 
+  locate(id: string, traceId: string): number {
+    const index = this.find(id);
+    if (index === NONE || this.names.values[this.trace[index]] === traceId) return index;
+    return this.find(`${id}-${traceId}`);
+  }
+
   get(index: number): Span {
     const { values } = this.names;
     const id = this.ids[index];
@@ -148,12 +154,6 @@ export class SpanTable {
 
   private changeFrom(time: number): void {
     this.changedFrom = Math.min(this.changedFrom, time);
-  }
-
-  private locate(id: string, traceId: string): number {
-    const index = this.find(id);
-    if (index === NONE || this.names.values[this.trace[index]] === traceId) return index;
-    return this.find(`${id}-${traceId}`);
   }
 
   private claim(id: string, traceId: string): number {
