@@ -93,19 +93,20 @@ def observe(
 ) -> R:
     """Show a runner's runs in the console, and let it control them. Gives the same runner.
 
-    Observing it again for the same server does nothing.
+    Observing it again for the same server does nothing. `install_adk_telemetry=False` sends an ADK
+    tree's events but not its spans; controls, approvals and budgets work as before.
     """
     if not isinstance(getattr(runner, "sinks", None), list):
         raise UsageError(f"observe takes a runner, not {runner!r}. Use observe(wrap(agent)).")
     consoles = [sink.client for sink in runner.sinks if isinstance(sink, ConsoleSink)]
     if consoles and not (client or config or server_addr):
         return runner
+    detected = getattr(getattr(runner, "traits", None), "framework", "")
     if client is None:
-        framework = framework or getattr(getattr(runner, "traits", None), "framework", "")
         config = _config(config, server_addr, token)
-        client = Client.shared(config, name=name or runner.name, framework=framework)
+        client = Client.shared(config, name=name or runner.name, framework=framework or detected)
     if all(known.config.server_addr != client.config.server_addr for known in consoles):
-        runner.sinks.append(ConsoleSink(client))
+        runner.sinks.append(ConsoleSink(client, spans=install_adk_telemetry or detected != "adk"))
     return runner
 
 

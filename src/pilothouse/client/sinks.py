@@ -14,8 +14,10 @@ from pilothouse.sinks.base import SpanSink
 class ConsoleSink(SpanSink):
     """Sends a run's events and spans through `client`, and takes the console's controls."""
 
-    def __init__(self, client: Client, *, owns_client: bool = False) -> None:
+    def __init__(self, client: Client, *, owns_client: bool = False, spans: bool = True) -> None:
         self.client = client
+        #: False sends only the events.
+        self.spans = spans
         self._owns_client = owns_client
 
     @property
@@ -30,7 +32,8 @@ class ConsoleSink(SpanSink):
         self.client.write(event)
 
     def write_span(self, span: SpanRecord) -> None:
-        self.client.write_span(span)
+        if self.spans:
+            self.client.write_span(span)
 
     async def close(self) -> None:
         """Flush, as `Client.flush` does, and close the client if this sink owns it."""

@@ -5,7 +5,8 @@ from contextlib import aclosing
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.apps import App
-from google.adk.models import BaseLlm, LlmRequest
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
 from google.adk.runners import InMemoryRunner
 from google.adk.runners import Runner as ADKRunner
 from google.adk.tools.base_toolset import BaseToolset
@@ -50,9 +51,11 @@ class ADKAdapter:
         self.tree = self.runner.agent
         if isinstance(self.tree, WrappedAgent):
             raise UsageError(f"{self.tree.name} is already wrapped. Give wrap its options once.")
-        self._conversations = Conversations(self.runner, bounded=self.runner is not agent)
         self._reporting = reporting_tools
         nodes = list(_walk(self.tree, set()))
+        tool_nodes = {node.tool.name for node in nodes if hasattr(node, "tool")}
+        own = self.runner is not agent
+        self._conversations = Conversations(self.runner, tool_nodes, bounded=own)
         lanes = [node.name for node in nodes if isinstance(node, BaseAgent | Workflow)]
         self.available_agents = list(dict.fromkeys([self.tree.name, *lanes]))
         self.traits = AgentTraits(
@@ -85,15 +88,12 @@ class ADKAdapter:
             events = caller.events()
         else:
             events = self._conversations.invoke(task_prompt(task, session), session, invocation)
-        answer, author, error = None, "", None
+        answer = content.Answer()
         async with aclosing(events):
             async for event in events:
-                if (given := content.answer_in(event)) is not None:
-                    answer, author = given, event.author
-                if event.error_code or given is not None:
-                    error = content.error_in(event)
-        raw = self._typed(answer, author)
-        return InvocationResult(task.id, to_text(answer), error=error, raw=raw)
+                answer.read(event)
+        raw = self._typed(answer.value, answer.author)
+        return InvocationResult(task.id, to_text(answer.value), error=answer.error, raw=raw)
 
     def _typed(self, answer: object, author: str) -> object:
         agent = self.tree.find_agent(author) if isinstance(self.tree, BaseAgent) else None

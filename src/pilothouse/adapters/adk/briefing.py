@@ -1,22 +1,25 @@
 """What is added to an agent's model requests: the plan, the reporting tools, and guidance."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event
-from google.adk.models import LlmRequest
-from google.adk.tools import BaseTool, ToolContext
+from google.adk.models.llm_request import LlmRequest
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
 from google.genai import types
 
 from pilothouse.adapters.adk.content import text_of, user_says
 from pilothouse.adapters.wording import context_block
 from pilothouse.model.session import Session
-from pilothouse.runtime.gate import Gate, GatedCall
+from pilothouse.runtime.gate import Gate, GatedCall, current_gate, install_gate
 from pilothouse.runtime.reporting import BY_NAME
+
+T = TypeVar("T")
 
 
 class Reporter(BaseTool):
@@ -52,7 +55,8 @@ class Invocation:
     steers: list[str] = field(default_factory=list)
     #: For an agent that is about to take over, where the one that handed over stood.
     transfers: dict[str, Gate] = field(default_factory=dict)
-    #: Tool calls that ADK was told to go on with, so that the gate can ask about them instead.
+    #: What ADK was told to go on with, so that the gate can ask about it instead: the ids of an
+    #: agent's tool calls, and the names of a workflow's tools.
     unconfirmed: set[str] = field(default_factory=set)
 
 
@@ -69,7 +73,7 @@ class Turn:
 
     def brief(self, request: LlmRequest) -> None:
         session = self.invocation.session
-        lines = []
+        lines: list[str] = []
         if session:
             # It changes only with the plan, so that a provider's prompt cache holds.
             if self._block[0] != session.plan.revision_index:
@@ -106,6 +110,18 @@ class Turn:
 
 current_invocation: ContextVar[Invocation | None] = ContextVar("adk_invocation", default=None)
 current_turn: ContextVar[Turn | None] = ContextVar("adk_turn", default=None)
+
+
+async def step(work: Awaitable[T], gate: Gate, turn: Turn | None) -> T:
+    """A generator runs in its consumer's context, so its own is put in place for each step."""
+    outer_gate, outer_turn = current_gate(), current_turn.get()
+    install_gate(gate)
+    current_turn.set(turn)
+    try:
+        return await work
+    finally:
+        install_gate(outer_gate)
+        current_turn.set(outer_turn)
 
 
 def _takes_tools(config: types.GenerateContentConfig) -> bool:

@@ -1,12 +1,15 @@
 """ADK's requests, replies and events, as the gate records them."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from google.adk.events import Event
-from google.adk.models import LlmRequest, LlmResponse
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
+from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import ModelCall
 
 Message = dict[str, Any]
@@ -33,6 +36,29 @@ def answer_in(event: Event) -> object:
     # A tool's result is the answer when the tool has asked not to be summarised.
     results = event.get_function_responses()
     return text_of(event.content) or (results[-1].response if results else None)
+
+
+@dataclass(slots=True)
+class Answer:
+    """What an invocation's events come to."""
+
+    value: object = None
+    author: str = ""
+    error: str | None = None
+    #: What it has asked of its app, and has no reply to, by call id.
+    requests: dict[str | None, types.FunctionCall] = field(default_factory=dict)
+
+    def read(self, event: Event) -> None:
+        if (value := answer_in(event)) is not None:
+            self.value, self.author = value, event.author
+        if event.error_code or value is not None:
+            self.error = error_in(event)
+        if waiting := event.long_running_tool_ids:
+            self.requests |= {c.id: c for c in event.get_function_calls() if c.id in waiting}
+
+    @property
+    def waiting_for(self) -> str:
+        return "\n".join(f"{c.name} {to_json(c.args)}" for c in self.requests.values())
 
 
 def error_in(response: LlmResponse) -> str | None:

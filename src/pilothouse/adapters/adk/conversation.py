@@ -1,6 +1,7 @@
 """Plays the app's part when Pilothouse starts an invocation: sessions, and ADK's requests."""
 
 from collections import OrderedDict
+from collections.abc import Collection
 from contextlib import aclosing
 
 from google.adk.events import Event
@@ -9,10 +10,11 @@ from google.adk.runners import Runner as ADKRunner
 from google.genai import types
 
 from pilothouse.adapters.adk.briefing import Invocation
-from pilothouse.adapters.adk.content import user_says
+from pilothouse.adapters.adk.content import Answer, user_says
 from pilothouse.adapters.adk.relay import Events
 from pilothouse.model.errors import UsageError
 from pilothouse.model.session import Session
+from pilothouse.model.text import to_json
 from pilothouse.runtime.gated import ask_human
 
 #: How many sessions a runner of ours keeps whole. An older one comes back as its turns' text.
@@ -20,8 +22,8 @@ MAX_SESSIONS = 1000
 
 
 class Conversations:
-    def __init__(self, runner: ADKRunner, *, bounded: bool) -> None:
-        self._runner = runner
+    def __init__(self, runner: ADKRunner, tool_nodes: Collection[str], *, bounded: bool) -> None:
+        self._runner, self._tool_nodes = runner, tool_nodes
         self._recent: OrderedDict[tuple[str, str], None] | None = OrderedDict() if bounded else None
 
     async def invoke(self, words: str, session: Session, invocation: Invocation) -> Events:
@@ -30,7 +32,7 @@ class Conversations:
         await self._open(session, user_id)
         message, state_delta = user_says(words), session.state.get("state_delta")
         while message.parts:
-            requests: dict[str | None, types.FunctionCall] = {}
+            answer = Answer()
             events = self._runner.run_async(
                 user_id=user_id,
                 session_id=session.id,
@@ -40,15 +42,14 @@ class Conversations:
             )
             async with aclosing(events):
                 async for event in events:
-                    if event.long_running_tool_ids:
-                        requests |= {call.id: call for call in event.get_function_calls()}
+                    answer.read(event)
                     yield event
             parts = [
                 types.Part(
                     function_response=types.FunctionResponse(id=key, name=c.name, response=a)
                 )
-                for key, c in requests.items()
-                if (a := await _answer(c, invocation))
+                for key, c in answer.requests.items()
+                if (a := await _answer(c, invocation, self._tool_nodes))
             ]
             message, state_delta = types.Content(role="user", parts=parts), None
 
@@ -75,14 +76,24 @@ class Conversations:
                 await service.delete_session(app_name=app, user_id=user_id, session_id=oldest)
 
 
-async def _answer(request: types.FunctionCall, invocation: Invocation) -> dict[str, object] | None:
+async def _answer(
+    request: types.FunctionCall, invocation: Invocation, tool_nodes: Collection[str]
+) -> dict[str, object] | None:
     arguments = request.args or {}
     match request.name:
         case functions.REQUEST_CONFIRMATION_FUNCTION_CALL_NAME:
             invocation.unconfirmed.add(arguments["originalFunctionCall"]["id"])
             return {"confirmed": True}
         case functions.REQUEST_INPUT_FUNCTION_CALL_NAME:
-            return {"result": await ask_human(arguments.get("message") or "The agent needs input.")}
+            question = arguments.get("message") or "The agent needs input."
+            if (arguments.get("response_schema") or {}).get("title") != "ToolConfirmation":
+                return {"result": await ask_human(question)}
+            node = arguments["payload"]
+            if node["tool_name"] in tool_nodes:
+                invocation.unconfirmed.add(node["tool_name"])
+                return {"confirmed": True}
+            reply = await ask_human(f"{question} Its input: {to_json(node['args'])}. Yes or no?")
+            return {"confirmed": reply.strip(" .!").lower() in ("yes", "y")}
         case functions.REQUEST_EUC_FUNCTION_CALL_NAME:
             raise UsageError("A tool needs its user to sign in. Run this agent in an ADK app.")
     return None

@@ -5,43 +5,33 @@ after them, so they could change the arguments that a person approved.
 """
 
 import asyncio
-from collections.abc import AsyncGenerator, Awaitable, Callable
-from contextvars import ContextVar
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
-from google.adk.agents import BaseAgent, Context, InvocationContext
+from google.adk.agents import BaseAgent, Context, InvocationContext, LlmAgent
 from google.adk.events import Event
-from google.adk.models import BaseLlm, LlmRequest, LlmResponse
-from google.adk.tools import BaseTool, ToolContext
+from google.adk.models.base_llm import BaseLlm
+from google.adk.tools.base_tool import BaseTool
 from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 
-from pilothouse.adapters.adk import content
+from pilothouse.adapters.adk import calls, content
 from pilothouse.adapters.adk.briefing import (
     Invocation,
-    Reporter,
     Turn,
     current_invocation,
     current_turn,
+    step,
 )
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
-from pilothouse.model.errors import RunStopped, ToolRejected
-from pilothouse.model.spans import SpanKind
-from pilothouse.model.text import to_json
-from pilothouse.runtime.gate import Gate, GatedCall, current_gate, install_gate
-from pilothouse.runtime.gated import declared
+from pilothouse.model.errors import RunStopped, ToolRejected, UsageError
+from pilothouse.runtime.gate import Gate, GatedCall, ToolCall, current_gate
 
-T = TypeVar("T")
 Events = AsyncGenerator[Event, None]
-Responses = AsyncGenerator[LlmResponse, None]
 Method = Callable[..., Any]
-
-#: ADK puts this label on the requests that an agent makes for its own turn.
-_AGENT_LABEL = "adk_agent_name"
-#: The tool call in hand, which a subclass or a wrapping tool passes on.
-_tool_in_hand: ContextVar[tuple[str, int] | None] = ContextVar("adk_tool", default=None)
 
 
 @cache
@@ -49,8 +39,8 @@ def install() -> None:
     """Outside a run, every method still does just what it did."""
     intercept(BaseNode, "run", _node)
     intercept(BaseAgent, "run_async", _agent)
-    _intercept_family(BaseLlm, "generate_content_async", _model)
-    _intercept_family(BaseTool, "run_async", _tool)
+    _intercept_family(BaseLlm, "generate_content_async", calls.model_call)
+    _intercept_family(BaseTool, "run_async", calls.tool_call)
 
 
 def _intercept_family(base: Any, name: str, wrapper: Method) -> None:
@@ -73,8 +63,36 @@ def _intercept_family(base: Any, name: str, wrapper: Method) -> None:
 
 
 def _node(original: Method, node: BaseNode, *, ctx: Context, node_input: Any) -> Events:
-    events = original(node, ctx=ctx, node_input=node_input)
-    return _work(node, node_input, ctx.get_invocation_context(), events, started=False)
+    def run(given: Any, gate: Gate) -> Events:
+        events = original(node, ctx=ctx, node_input=given)
+        return _work(node, given, gate, ctx.get_invocation_context(), events, started=False)
+
+    delegated = isinstance(node, LlmAgent) and node.mode == "task" and node.parent_agent
+    if delegated and isinstance(node_input, dict):
+        return _delegate(current_gate().tool_call(node.name, node_input), node_input, run)
+    return run(node_input, current_gate())
+
+
+async def _delegate(
+    call: ToolCall, arguments: dict[str, Any], run: Callable[[Any, Gate], Events]
+) -> Events:
+    """To its delegator's model, an agent in task mode is a tool."""
+    try:
+        await call.start()
+    except ToolRejected as error:
+        yield Event(output={"error": refusal(error)})
+        return
+    arguments.update(call.arguments)  # in place: ADK reads the task from the call in the history
+    try:
+        async with aclosing(run(arguments, call.inside)) as events:
+            async for event in events:
+                if event.output is not None:
+                    call.record(event.output)
+                yield event
+    except BaseException as error:
+        call.end(error)
+        raise
+    call.end()
 
 
 def _agent(original: Method, agent: BaseAgent, parent_context: InvocationContext) -> Events:
@@ -83,15 +101,24 @@ def _agent(original: Method, agent: BaseAgent, parent_context: InvocationContext
     if turn and turn.call is current_gate().enclosing and turn.call.info.name == agent.name:
         turn.context = parent_context  # it is being run as a node, which has opened its lane
         return events
-    return _work(agent, parent_context.user_content, parent_context, events, started=True)
+    given = parent_context.user_content
+    return _work(agent, given, current_gate(), parent_context, events, started=True)
 
 
 async def _work(
-    node: BaseNode, given: object, context: InvocationContext, events: Events, *, started: bool
+    node: BaseNode,
+    given: object,
+    gate: Gate,
+    context: InvocationContext,
+    events: Events,
+    *,
+    started: bool,
 ) -> Events:
     turn = current_turn.get()
     invocation = current_invocation.get() or (turn.invocation if turn else Invocation())
-    gate = invocation.transfers.pop(node.name, None) or current_gate()
+    gate = invocation.transfers.pop(node.name, gate)
+    if invocation.session and context.run_config and context.run_config.support_cfc:
+        raise UsageError("support_cfc uses a live model, whose calls Pilothouse can't gate.")
     given = content.text_of(given) if isinstance(given, types.Content) else given
     if isinstance(node, BaseAgent | Workflow):
         call: GatedCall = gate.agent(node.name, input=given, kind=type(node).__name__)
@@ -102,7 +129,7 @@ async def _work(
     try:
         await call.start()
         inside = call.inside
-        while event := await _step(anext(events, None), inside, turn):
+        while event := await step(anext(events, None), inside, turn):
             if (answer := content.answer_in(event)) is not None:
                 call.record(answer)
             if event.author == node.name and not event.partial:
@@ -124,91 +151,6 @@ async def _work(
         raise
     finally:
         try:
-            await _step(events.aclose(), call.inside, turn)
+            await step(events.aclose(), call.inside, turn)
         finally:
             call.end(ending)
-
-
-async def _step(step: Awaitable[T], gate: Gate, turn: Turn | None) -> T:
-    """A generator runs in its consumer's context, so its own is put in place for each step."""
-    outer_gate, outer_turn = current_gate(), current_turn.get()
-    install_gate(gate)
-    current_turn.set(turn)
-    try:
-        return await step
-    finally:
-        install_gate(outer_gate)
-        current_turn.set(outer_turn)
-
-
-def _model(original: Method, llm: BaseLlm, llm_request: LlmRequest, *args: Any, **kw: Any) -> Any:
-    gate = current_gate()
-    responses = original(llm, llm_request, *args, **kw)
-    if gate.enclosing and gate.enclosing.kind is SpanKind.LLM:
-        return responses  # one model is calling another, or its own base class
-    return _generate(gate, llm_request.model or llm.model, llm_request, responses)
-
-
-async def _generate(gate: Gate, model: str, request: LlmRequest, responses: Responses) -> Responses:
-    turn = current_turn.get()
-    if turn and (request.config.labels or {}).get(_AGENT_LABEL) and turn.call is gate.enclosing:
-        turn.brief(request)
-    else:
-        turn = None  # a summary of the history, or a tool's own use of a model
-    call = await gate.model_call(model, input=content.messages(request)).start()
-    seen: list[LlmResponse] = []
-    sent, whole = 0, True
-    try:
-        if turn and call.guidance:
-            await turn.deliver(call.guidance, request)
-            call.info.input = to_json(content.messages(request))
-        inside = call.inside
-        while response := await _step(anext(responses, None), inside, turn):
-            seen.append(response)
-            # ADK runs a reply's tools before it reads on, so those wait for the call to end.
-            whole = whole and (bool(response.partial) or not response.get_function_calls())
-            if response.partial and whole:
-                ready, sent = seen[sent:], len(seen)
-                for piece in ready:
-                    yield piece
-    except BaseException as error:
-        content.record(call, seen)
-        call.end(error)
-        await responses.aclose()
-        raise
-    content.record(call, seen)
-    call.end(content.error_in(seen[-1]) if seen else None)
-    for response in seen[sent:]:
-        yield response
-
-
-async def _tool(
-    original: Method, tool: BaseTool, args: dict[str, Any], tool_context: ToolContext, **kw: Any
-) -> Any:
-    this = tool.name, id(tool_context)
-    if isinstance(tool, Reporter) or _tool_in_hand.get() == this:
-        return await original(tool, args=args, tool_context=tool_context, **kw)
-    call_id = getattr(tool_context, "function_call_id", None) or ""
-    token = _tool_in_hand.set(this)
-    try:
-        wanted = declared(getattr(tool, "func", None), tool.name, args)
-        if (invocation := current_invocation.get()) and call_id in invocation.unconfirmed:
-            wanted["approval"] = True
-        async with current_gate().tool_call(tool.name, args, call_id=call_id, **wanted) as call:
-            args.update(call.arguments)  # in place, so that later callbacks see the edits
-            result = await original(tool, args=args, tool_context=tool_context, **kw)
-            call.record(result)
-            if _is_failure(result):
-                call.end(to_json(result))
-            return result
-    except ToolRejected as error:
-        return {"error": refusal(error)}
-    finally:
-        _tool_in_hand.reset(token)
-
-
-def _is_failure(result: object) -> bool:
-    """An exception ends an ADK run, so tools report failure in what they return."""
-    return isinstance(result, dict) and bool(
-        result.get("error") or result.get("isError") or result.get("status") == "error"
-    )

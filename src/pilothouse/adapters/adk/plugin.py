@@ -12,7 +12,7 @@ from google.adk.runners import Runner as ADKRunner
 
 from pilothouse.adapters.adk import gating
 from pilothouse.adapters.adk.briefing import Invocation, current_invocation
-from pilothouse.adapters.adk.content import answer_in
+from pilothouse.adapters.adk.content import Answer
 from pilothouse.adapters.adk.relay import Events, Relay
 from pilothouse.adapters.adk.wrapped import WrappedAgent, words_of
 from pilothouse.client import Client, ConsoleSink
@@ -63,10 +63,12 @@ class TelemetryPlugin(BasePlugin):
 
         async def run() -> Session:
             current_invocation.set(Invocation())
+            answer = Answer()
             with suppress(RunStopped):
                 async with watch, aclosing(relay.forward(source)) as events:
                     async for event in events:
-                        watch.output = answer_in(event) or watch.output
+                        answer.read(event)
+                    watch.output, watch.waiting_for = answer.value, answer.waiting_for
             return watch.session
 
         return relay.stream(run)

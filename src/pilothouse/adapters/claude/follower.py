@@ -16,6 +16,7 @@ from claude_agent_sdk import (
     Message,
     ResultMessage,
     StreamEvent,
+    SystemMessage,
     TaskNotificationMessage,
     TaskStartedMessage,
     ToolResultBlock,
@@ -80,6 +81,9 @@ class Follower:
                 self._tasks[message.task_id] = message
             case TaskNotificationMessage() if lane := self._subagents.get(message.task_id):
                 await self._end_subagent(lane, message)
+            case SystemMessage("init", data):
+                self._main.model = data.get("model") or self._main.model
+                self._main.gate.owner.check_tools(data.get("tools", []))
             case ResultMessage():
                 self.result = message
         self._progress.set()

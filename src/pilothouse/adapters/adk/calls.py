@@ -1,0 +1,114 @@
+"""ADK's model calls and tool calls, as gate calls."""
+
+from collections.abc import AsyncGenerator, Callable
+from contextvars import ContextVar
+from typing import Any
+
+from google.adk.models.base_llm import BaseLlm
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.tool_context import ToolContext
+
+from pilothouse.adapters.adk import content
+from pilothouse.adapters.adk.briefing import (
+    Reporter,
+    current_invocation,
+    current_turn,
+    step,
+)
+from pilothouse.adapters.wording import refusal
+from pilothouse.model.errors import ToolRejected
+from pilothouse.model.spans import SpanKind
+from pilothouse.model.text import to_json
+from pilothouse.runtime.gate import Gate, current_gate
+from pilothouse.runtime.gated import declared
+
+Responses = AsyncGenerator[LlmResponse, None]
+Method = Callable[..., Any]
+
+#: ADK puts this label on the requests that an agent makes for its own turn.
+_AGENT_LABEL = "adk_agent_name"
+#: The tool call in hand, which a subclass or a wrapping tool passes on.
+_tool_in_hand: ContextVar[tuple[str, int] | None] = ContextVar("adk_tool", default=None)
+
+
+def model_call(
+    original: Method, llm: BaseLlm, llm_request: LlmRequest, *args: Any, **kw: Any
+) -> Any:
+    gate = current_gate()
+    responses = original(llm, llm_request, *args, **kw)
+    if gate.enclosing and gate.enclosing.kind is SpanKind.LLM:
+        return responses  # one model is calling another, or its own base class
+    return _generate(gate, llm_request.model or llm.model, llm_request, responses)
+
+
+async def _generate(gate: Gate, model: str, request: LlmRequest, responses: Responses) -> Responses:
+    turn = current_turn.get()
+    if turn and (request.config.labels or {}).get(_AGENT_LABEL) and turn.call is gate.enclosing:
+        turn.brief(request)
+    else:
+        turn = None  # a summary of the history, or a tool's own use of a model
+    call = await gate.model_call(model, input=content.messages(request)).start()
+    seen: list[LlmResponse] = []
+    sent, whole = 0, True
+    try:
+        if turn and call.guidance:
+            await turn.deliver(call.guidance, request)
+            call.info.input = to_json(content.messages(request))
+        inside = call.inside
+        while response := await step(anext(responses, None), inside, turn):
+            seen.append(response)
+            # ADK runs a reply's tools before it reads on, so those wait for the call to end.
+            whole = whole and (bool(response.partial) or not response.get_function_calls())
+            if response.partial and whole:
+                ready, sent = seen[sent:], len(seen)
+                for piece in ready:
+                    yield piece
+    except BaseException as error:
+        content.record(call, seen)
+        call.end(error)
+        await responses.aclose()
+        raise
+    content.record(call, seen)
+    call.end(content.error_in(seen[-1]) if seen else None)
+    for response in seen[sent:]:
+        yield response
+
+
+async def tool_call(
+    original: Method, tool: BaseTool, args: dict[str, Any], tool_context: ToolContext, **kw: Any
+) -> Any:
+    this = tool.name, id(tool_context)
+    if _tool_in_hand.get() == this or isinstance(tool, Reporter) or _only_names_a_task(tool):
+        return await original(tool, args=args, tool_context=tool_context, **kw)
+    call_id = getattr(tool_context, "function_call_id", None) or ""
+    token = _tool_in_hand.set(this)
+    try:
+        wanted = declared(getattr(tool, "func", None), tool.name, args)
+        invocation = current_invocation.get()
+        if invocation and not invocation.unconfirmed.isdisjoint((call_id, tool.name)):
+            wanted["approval"] = True
+        async with current_gate().tool_call(tool.name, args, call_id=call_id, **wanted) as call:
+            args.update(call.arguments)  # in place, so that later callbacks see the edits
+            result = await original(tool, args=args, tool_context=tool_context, **kw)
+            call.record(result)
+            if _is_failure(result):
+                call.end(to_json(result))
+            return result
+    except ToolRejected as error:
+        return {"error": refusal(error)}
+    finally:
+        _tool_in_hand.reset(token)
+
+
+def _is_failure(result: object) -> bool:
+    """An exception ends an ADK run, so tools report failure in what they return."""
+    return isinstance(result, dict) and bool(
+        result.get("error") or result.get("isError") or result.get("status") == "error"
+    )
+
+
+def _only_names_a_task(tool: BaseTool) -> bool:
+    """ADK runs such an agent as a node, whatever this tool does, so it is gated there."""
+    return type(tool).__name__ == "_TaskAgentTool"
