@@ -22,6 +22,7 @@ from pilothouse.model.session import Session
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.runtime.channel import ControlChannel
 from pilothouse.runtime.gated import agent, ask_human, ask_human_sync, model_call, tool
+from pilothouse.runtime.judges import LLMJudge
 from pilothouse.runtime.llm_planners import LLMGoalDeriver, LLMPlanner
 from pilothouse.runtime.planners import LiteralGoalDeriver, PassthroughPlanner, StaticPlanner
 from pilothouse.runtime.policy import Budget
@@ -71,6 +72,7 @@ __all__ = [
     "JSONLPersistenceSink",
     "JournalError",
     "LLMGoalDeriver",
+    "LLMJudge",
     "LLMPlanner",
     "Level",
     "LiteralGoalDeriver",

@@ -53,9 +53,7 @@ def test_a_silence_is_one_stall_which_the_next_step_clears():
     monitor.observe(call())
     (stall,) = monitor.silence(1200, agent="a", waiting_on="build")
     assert (stall.kind, stall.severity) == ("stall", "warning")
-    assert (
-        stall.detail == "Nothing has finished in the 1200 s since step 0; build is still running."
-    )
+    assert stall.detail == "Nothing has finished for 1200 s; build is still running."
     assert monitor.silence(2400) == []
     assert [(f.id, f.cleared) for f in monitor.observe(call("build"))] == [(stall.id, True)]
 

@@ -8,10 +8,11 @@ from functools import lru_cache
 from pilothouse.drift.detector import AGENT_STEPS, Check, Detector, Role, Signal
 from pilothouse.drift.detectors import DEFAULT_DETECTORS
 from pilothouse.drift.profile import Profile, as_profile
+from pilothouse.drift.stall import stall
 from pilothouse.drift.step import Step
 from pilothouse.drift.text import words
 from pilothouse.drift.trail import Shared, Trail, Weights
-from pilothouse.model.drift import DriftKind, Finding, Severity
+from pilothouse.model.drift import Finding, Severity
 from pilothouse.model.errors import UsageError
 
 #: Past this many agents, the one heard from longest ago is forgotten.
@@ -51,7 +52,8 @@ class Monitor:
     def observe(self, step: Step) -> list[Finding]:
         """The findings that this step raises, adds to or clears."""
         self._position += 1
-        findings = self.resume() if self._stall else []
+        findings = [replace(self._stall, cleared=True)] if self._stall else []
+        self._stall = None
         if step.kind == "user":
             self._hear(step, findings)
         elif step.kind in AGENT_STEPS:
@@ -72,22 +74,8 @@ class Monitor:
         """
         if self._stall:
             return []
-        since = f"since step {self._position}" if self._position >= 0 else "since the start"
-        still = f"; {waiting_on} is still running" if waiting_on else ""
-        self._stall = Finding(
-            kind=DriftKind.STALL,
-            severity=Severity.WARNING,
-            detail=f"Nothing has finished in the {round(seconds, 1):g} s {since}{still}.",
-            agent=agent,
-            steps=(self._position,) if self._position >= 0 else (),
-            span_ids=(span_id,) if span_id else (),
-        )
+        self._stall = stall(seconds, agent=agent, waiting_on=waiting_on, span_id=span_id)
         return [self._stall]
-
-    def resume(self) -> list[Finding]:
-        """Say that a silence is over, though no step has ended."""
-        stall, self._stall = self._stall, None
-        return [replace(stall, cleared=True)] if stall else []
 
     def _trail(self, agent: str, findings: list[Finding]) -> Trail:
         trail = self._trails.pop(agent) if agent in self._trails else Trail(self._run)

@@ -21,6 +21,8 @@ class Step:
     span_id: str = ""
     #: A model call's, in its provider's words.
     finish_reason: str = ""
+    #: The reply asks for a tool, so it is not the last word.
+    calls_tools: bool = False
     input_tokens: int = 0
     output_tokens: int = 0
     #: The most tokens that the model takes in, where known.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from pilothouse.model.codec import goal_from_message, plan_from_message
-from pilothouse.model.drift import Level
+from pilothouse.model.drift import DriftKind, Level
 from pilothouse.model.errors import StopCause
 from pilothouse.model.graph import TaskGraph
 from pilothouse.model.plan import ACTIVE, SATISFIED, TERMINAL, TaskStatus
@@ -69,6 +69,7 @@ def _run_resumed(session: Session, _: pb.RunResumed, event: pb.Event) -> None:
             task.status = TaskStatus.PENDING
     calls = session.open_calls.items()
     session.uncertain_calls |= {key: call for key, call in calls if not call.idempotent}
+    session.stalled = False
     session.open_calls.clear()
     session.pending_approvals.clear()
     session.awaiting_output.clear()
@@ -251,6 +252,8 @@ def _tasks_rewound(session: Session, rewound: pb.TasksRewound, event: pb.Event) 
 
 @_on
 def _drift_detected(session: Session, drift: pb.DriftDetected, event: pb.Event) -> None:
+    if drift.kind == DriftKind.STALL:
+        session.stalled = not drift.cleared
     if drift.cleared:
         session.nudges.pop(drift.id, None)
     elif drift.level == Level.NUDGE:
@@ -265,6 +268,7 @@ def _finding_dismissed(session: Session, dismissed: pb.FindingDismissed, event: 
 @_on
 def _steer_received(session: Session, steer: pb.SteerReceived, event: pb.Event) -> None:
     session.unread_steers[event.cause_id] = steer
+    session.steers = [*session.steers[-4:], steer.note]
 
 
 @_on

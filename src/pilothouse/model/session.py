@@ -70,6 +70,8 @@ class Session:
     pending_approvals: dict[str, pb.ApprovalRequested] = field(default_factory=dict)
     #: Steers that no model has read yet, by control id.
     unread_steers: dict[str, pb.SteerReceived] = field(default_factory=dict)
+    #: The notes of the last five steers, read or not.
+    steers: list[str] = field(default_factory=list)
     #: Tool calls with no recorded end, by call id.
     open_calls: dict[str, pb.ToolStarted] = field(default_factory=dict)
     #: Those that were open at a crash: nobody knows whether they had their effect.
@@ -84,6 +86,7 @@ class Session:
     unsupported: dict[str, str] = field(default_factory=dict)
 
     paused: bool = False
+    stalled: bool = False
     #: Set from the moment that the run is told to stop.
     stop_cause: StopCause | None = None
     reason: str = ""
@@ -113,7 +116,9 @@ class Session:
             return SessionStatus.CANCELLING
         if self.pending_approvals:
             return SessionStatus.WAITING
-        return SessionStatus.PAUSED if self.paused else SessionStatus.RUNNING
+        if self.paused:
+            return SessionStatus.PAUSED
+        return SessionStatus.STALLED if self.stalled else SessionStatus.RUNNING
 
     @property
     def on_hold(self) -> bool:

@@ -6,12 +6,16 @@ import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pilothouse.drift import Monitor, Step
+from pilothouse.drift import Monitor
+from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.drift import Finding, Level
 from pilothouse.model.errors import StopCause
 from pilothouse.runtime.guidance import Note
+from pilothouse.runtime.judges import Judging
 from pilothouse.runtime.owner import Call, Result
+from pilothouse.runtime.stalls import StallWatch
 from pilothouse.runtime.steerer import Response, Steerer
+from pilothouse.runtime.steps import step_of
 
 if TYPE_CHECKING:
     from pilothouse.runtime.run import Run
@@ -31,28 +35,26 @@ class Ladder:
         # One for each attempt: many tasks that make the same call once are not a loop.
         self._monitors: dict[int, Monitor] = {}
         self._faulted = False
+        stall_after = getattr(steerer, "stall_after", STALL_AFTER)
+        self._stalls = StallWatch(run, stall_after) if stall_after else None
+        judge = getattr(steerer, "judge", None)
+        self._judging = Judging(run, judge) if judge else None
 
     def start(self) -> None:
         """The run has begun."""
+        if self._stalls:
+            self._stalls.start()
 
     def observe(self, call: Call, result: Result) -> None:
-        tokens = result.tokens
-        step = Step(
-            agent=call.agent,
-            kind=call.kind.value,
-            name=call.name,
-            input=call.input,
-            output=result.output,
-            error=result.failed,
-            span_id=call.id,
-            finish_reason=result.finish_reason,
-            input_tokens=tokens.input if tokens else 0,
-            output_tokens=tokens.output if tokens else 0,
-        )
+        if self._stalls:
+            self._stalls.end()
         try:
+            step = step_of(call, result)
             if call.attempt not in self._monitors:
                 self._monitors[call.attempt] = self._steerer.monitor(self._run.session)
             findings = self._monitors[call.attempt].observe(step)
+            if self._judging:
+                self._judging.note(call, step)
         except Exception:
             self._fault()
             return
@@ -61,6 +63,10 @@ class Ladder:
 
     def forget(self, attempt: int) -> None:
         self._monitors.pop(attempt, None)
+        if self._stalls:
+            self._stalls.end()
+        if self._judging:
+            self._judging.forget(attempt)
 
     def handle(self, finding: Finding, attempt: int | None = None) -> None:
         """Record a finding and act on it."""

@@ -115,6 +115,7 @@ class Run:
             self._root = self.gate.step("run", input=self.session.input).start_unchecked()
             self.gate = self._root.inside
             self.meter.start()
+            self.ladder.start()
             for channel in self._channels:
                 channel.deliver_early([self])
 

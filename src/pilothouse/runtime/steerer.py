@@ -1,13 +1,18 @@
 """Decides how much force a finding deserves."""
 
-from collections.abc import Callable, Mapping
+import os
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
-from pilothouse.drift import Monitor
+from pilothouse.drift import DEFAULT_DETECTORS, Detector, Monitor, Profile
+from pilothouse.drift.detector import Check
+from pilothouse.drift.profile import as_profile
+from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.drift import DriftKind, Finding, Level, Severity
 from pilothouse.model.errors import UsageError
 from pilothouse.model.session import Session
+from pilothouse.runtime.judges import LLMJudge
 
 #: A level, or a function that chooses one.
 Rung = Level | Callable[[Finding, Session], Level]
@@ -24,7 +29,10 @@ class Response:
 
 
 class Steerer(Protocol):
-    """Both methods are called with the run's lock held, so they must be quick."""
+    """Both methods are called with the run's lock held, so they must be quick.
+
+    One may also have `stall_after` and `judge`, as `DefaultSteerer` does.
+    """
 
     def monitor(self, session: Session) -> Monitor:
         """What watches the steps of one attempt at one task."""
@@ -47,26 +55,44 @@ DEFAULT_LADDER: Mapping[DriftKind, Rung] = {
     DriftKind.PLAN_DIVERGENCE: Level.ABSORB,
     DriftKind.FAILING_LOOP: _nudge_then(Level.PAUSE_ESCALATE),
     DriftKind.RUNAWAY_DELEGATION: Level.PAUSE_ESCALATE,
+    # It is over by the time that a model could read of it.
+    DriftKind.STALL: Level.OBSERVE,
 }
 _ANY_WARNING = _nudge_then(Level.OBSERVE)
 
 
 class DefaultSteerer:
-    """`ladder` replaces rungs of `DEFAULT_LADDER`. In "observe" mode it only records."""
+    """`ladder` replaces rungs of `DEFAULT_LADDER`. In "observe" mode it only records.
+
+    `profile`, `detectors` and `tools` are for its `Monitor`. A run is stalled after `stall_after`
+    seconds of silence; None means never.
+    """
 
     def __init__(
         self,
         *,
         mode: Literal["steer", "observe"] = "steer",
         ladder: Mapping[DriftKind, Rung] | None = None,
+        profile: Profile | str | os.PathLike[str] | None = None,
+        detectors: Iterable[Detector | Check] = DEFAULT_DETECTORS,
+        tools: Collection[str] | None = None,
+        stall_after: float | None = STALL_AFTER,
+        judge: LLMJudge | None = None,
     ) -> None:
         if mode not in ("steer", "observe"):
             raise UsageError(f"mode is {mode!r}; it must be 'steer' or 'observe'.")
+        if stall_after is not None and not stall_after > 0:
+            raise UsageError(f"stall_after is {stall_after}; it must be above 0, or None.")
+        if not isinstance(judge, LLMJudge | None):
+            raise UsageError(f"judge is {judge!r}. Pass judge=LLMJudge(call_llm).")
+        self.stall_after, self.judge = stall_after, judge
+        self._watching = (tools, as_profile(profile), tuple(detectors))
+        Monitor(None, *self._watching)  # Misuse shows here, where the ladder would only log it.
         self._observe_only = mode == "observe"
         self._ladder = dict(ladder or {})
 
     def monitor(self, session: Session) -> Monitor:
-        return Monitor(goal=session.input)
+        return Monitor(session.input, *self._watching)
 
     def decide(self, finding: Finding, session: Session) -> Response:
         rung = self._ladder.get(finding.kind)

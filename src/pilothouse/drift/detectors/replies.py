@@ -107,7 +107,8 @@ def unsupported_success(trail: Trail) -> Signal | None:
     before, step = trail.previous, trail.step
     if not (before and trail.failures and before is trail.calls[-1] and step.output):
         return None
-    if step.error or step.finish_reason.lower() in _GOES_ON or len(step.output) > 1000:
+    goes_on = step.calls_tools or step.finish_reason.lower() in _GOES_ON
+    if step.error or goes_on or len(step.output) > 1000:
         return None
     if not re.search(_SUCCESS, step.output) or re.search(_CAVEAT, step.output):
         return None
