@@ -12,11 +12,12 @@ from pilothouse.views.timeline import Timeline
 
 
 class ControlRequest(BaseModel):
-    kind: Literal["pause", "resume", "cancel", "steer", "rewind_to"]
+    kind: Literal["pause", "resume", "cancel", "steer", "rewind_to", "dismiss"]
     note: str = ""
     interrupt: bool = False
     task_id: str = ""
     agent: str = ""
+    finding_id: str = ""
     run_id: str = Field(default="", description="Empty means every live run.")
     id: str = Field(default="", max_length=200, description="Sending an id again is harmless.")
 
@@ -50,8 +51,19 @@ class ServerInfo(Shape):
     database: str
     storage_bytes: int
     demo: bool
+    #: Records that connected clients report having dropped because their spool was full.
+    dropped: int
     #: Who controls and answers from this caller are credited to.
     user: str
+
+
+class Imported(Shape):
+    sessions: list[str]
+    spans: int
+    events: int
+    rejected: int
+    #: Why any were rejected.
+    message: str
 
 
 class SessionUpdate(Shape):

@@ -1,10 +1,15 @@
 """Controls with their receipts, and requests that wait for a person."""
 
-from enum import StrEnum
 from typing import Any
 
+import orjson
+from sqlalchemy import Row
+
 from pilothouse.model.control import ApprovalKind, ControlKind, ControlState
-from pilothouse.views.shape import Shape
+from pilothouse.model.v1.events_pb2 import ApprovalRequested, ApprovalResolved
+from pilothouse.otlp.values import parsed
+from pilothouse.store.controls import ApprovalState, StoredControl
+from pilothouse.views.shape import Shape, millis
 
 
 class RunReceipt(Shape):
@@ -26,21 +31,10 @@ class ControlView(Shape):
     interrupt: bool
     task_id: str
     approval_id: str
+    finding_id: str = ""
     receipts: list[RunReceipt]
     created_ms: float
     updated_ms: float
-
-
-class ApprovalState(StrEnum):
-    PENDING = "pending"
-    #: The answer is stored, and the run has not confirmed it yet.
-    ANSWERED = "answered"
-    # The rest are the run's own `Decision`.
-    APPROVED = "approved"
-    REJECTED = "rejected"
-    EXPIRED = "expired"
-    UNAVAILABLE = "unavailable"
-    WITHDRAWN = "withdrawn"
 
 
 class ApprovalView(Shape):
@@ -65,3 +59,55 @@ class ApprovalView(Shape):
     author: str
     note: str
     answer: str
+
+
+def control_view(session_id: str, control: StoredControl) -> ControlView:
+    row = control.row
+    receipts = [
+        RunReceipt(run_id=receipt.run_id, state=receipt.state, detail=receipt.detail)
+        for receipt in control.receipts
+    ]
+    details = {receipt.state: receipt.detail for receipt in receipts}
+    state = ControlState.combine(details)
+    return ControlView(
+        **orjson.loads(row.message),
+        session_id=session_id,
+        state=state,
+        detail=details.get(state, ""),
+        receipts=receipts,
+        created_ms=row.created_ns / 1e6,
+        updated_ms=row.updated_ns / 1e6,
+    )
+
+
+def arguments_of(request: ApprovalRequested) -> dict[str, Any]:
+    arguments = parsed(request.arguments or "{}")
+    return arguments if isinstance(arguments, dict) else {"value": arguments}
+
+
+def approval_view(row: Row[Any]) -> ApprovalView:
+    request = ApprovalRequested.FromString(row.request)
+    sent = orjson.loads(row.message or b"{}")
+    resolution = ApprovalResolved.FromString(row.resolution or b"")
+    said = {
+        name: getattr(resolution, name) if row.resolution else sent.get(name, "")
+        for name in ("author", "note", "answer")
+    }
+    return ApprovalView(
+        id=row.id,
+        session_id=row.session_id,
+        session_title=row.title,
+        run_id=row.run_id,
+        kind=ApprovalKind(request.kind if request.kind in set(ApprovalKind) else "question"),
+        state=row.state,
+        prompt=request.prompt,
+        tool=request.tool,
+        arguments=arguments_of(request),
+        agent=request.agent,
+        task_id=request.task_id,
+        span_id=request.span_id,
+        requested_ms=row.requested_ns / 1e6,
+        expires_ms=millis(row.expires_ns),
+        control_id=sent.get("id"),
+        **said,
+    )

@@ -1,10 +1,13 @@
 """A run as its events add up."""
 
+from dataclasses import replace
+
 from pilothouse.model.errors import StopCause
-from pilothouse.model.plan import TaskStatus
+from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.usage import Usage
-from pilothouse.views.shape import Shape
+from pilothouse.views.fold import RunFold
+from pilothouse.views.shape import Shape, millis
 
 
 class GoalView(Shape):
@@ -17,7 +20,7 @@ class Attempt(Shape):
 
     agent: str
     started_ms: float
-    ended_ms: float | None = None
+    ended_ms: float | None
 
 
 class TaskView(Shape):
@@ -65,3 +68,58 @@ class RunView(Shape):
     event_count: int
     started_ms: float
     ended_ms: float | None
+
+
+def run_view(run_id: str, status: SessionStatus, fold: RunFold) -> RunView:
+    """`status` is the stored one, which knows whether the run is lost."""
+    run = fold.session
+    return RunView(
+        id=run_id,
+        status=status,
+        agent=run.agent,
+        input=run.input,
+        output=run.output,
+        reason=run.reason,
+        cause=run.stop_cause,
+        goals=[GoalView(id=goal.id, summary=goal.summary) for goal in run.goals],
+        plan=_plan(fold) if run.plan.tasks else None,
+        unsupported=run.unsupported,
+        budget=run.budget,
+        usage=replace(run.usage),
+        scores=run.scores,
+        event_count=fold.count,
+        started_ms=fold.started_ns / 1e6,
+        ended_ms=millis(fold.ended_ns),
+    )
+
+
+def _plan(fold: RunFold) -> PlanView:
+    plan = fold.session.plan
+    return PlanView(
+        id=plan.id,
+        summary=plan.summary,
+        revision_index=plan.revision_index,
+        implicit=plan.implicit,
+        tasks=[_task(task, fold) for task in plan.tasks],
+    )
+
+
+def _task(task: Task, fold: RunFold) -> TaskView:
+    run = fold.session
+    return TaskView(
+        id=task.id,
+        title=task.title,
+        description=task.description,
+        assignee=task.assignee_agent_id,
+        priority=task.priority,
+        status=task.status,
+        depends_on=run.graph.parents[task.id],
+        reason=run.task_reasons.get(task.id, ""),
+        progress=run.task_progress.get(task.id),
+        detail=fold.details.get(task.id, ""),
+        summary=run.completed_results.get(task.id, ""),
+        attempts=[
+            Attempt(agent=s.agent, started_ms=s.start_ns / 1e6, ended_ms=millis(s.end_ns))
+            for s in fold.stretches.get(task.id, ())
+        ],
+    )

@@ -1,8 +1,15 @@
 """A session in the list, and in its workspace."""
 
+from typing import Any
+
+from sqlalchemy import Row
+
 from pilothouse.model.session import SessionStatus
+from pilothouse.store.state import SessionState
 from pilothouse.views.runs import RunView
-from pilothouse.views.shape import Shape
+from pilothouse.views.shape import Shape, millis
+
+_OVER = (SessionStatus.COMPLETED, SessionStatus.FAILED, SessionStatus.CANCELLED, SessionStatus.LOST)
 
 
 class SessionSummary(Shape):
@@ -44,9 +51,54 @@ class Lane(Shape):
 
 
 class SessionDetail(SessionSummary):
-    #: In order of first appearance.
+    #: In order of first appearance. Spans that belong to no agent add their service's lane.
     lanes: list[Lane]
-    #: Oldest first. A session that only sends OpenTelemetry has none.
+    #: The latest 20, oldest first. A session that only sends OpenTelemetry has none.
     runs: list[RunView]
     #: Why controls can't be sent now, in one line. None if they can.
     uncontrollable: str | None
+
+
+def summary(row: Row[Any]) -> SessionSummary:
+    return SessionSummary(**_fields(row, SessionState.load(row.state)))
+
+
+def detail(row: Row[Any], runs: list[RunView], *, live: bool) -> SessionDetail:
+    state = SessionState.load(row.state)
+    fields = _fields(row, state)
+    return SessionDetail(
+        **fields,
+        lanes=[Lane(agent=agent, parent=state.lanes[agent][2]) for agent in fields["agents"]],
+        runs=runs,
+        uncontrollable=None if live else why_uncontrollable(state),
+    )
+
+
+def why_uncontrollable(state: SessionState) -> str:
+    """For a session with no live run."""
+    if not state.run_count:
+        return "This session only sends telemetry. Wrap its agent with Pilothouse to steer it."
+    if state.status == SessionStatus.LOST:
+        return "The agent has stopped reporting. Controls return if it reconnects."
+    return "The run has ended."
+
+
+def _fields(row: Row[Any], state: SessionState) -> dict[str, Any]:
+    totals = state.totals
+    ended_ns = max(state.last_ns, state.run_ended_ns, row.active_ns)
+    return totals._asdict() | {
+        "id": row.id,
+        "title": row.title,
+        "status": row.status,
+        "labels": state.all_labels,
+        "agents": sorted(state.lanes, key=lambda agent: (state.lanes[agent][1], agent)),
+        "error_count": totals.errors,
+        "cost_usd": totals.cost_nano_usd / 1e9 if totals.priced_calls else None,
+        "run_count": state.run_count,
+        "pending_approvals": state.pending_approvals,
+        "open_drift": state.open_drift,
+        "dropped": sum(state.dropped.values()),
+        "started_ms": row.started_ns / 1e6,
+        "ended_ms": millis(ended_ns) if row.status in _OVER else None,
+        "updated_ms": row.updated_ns / 1e6,
+    }

@@ -12,7 +12,6 @@ class Shape(BaseModel):
 
     model_config = ConfigDict(
         json_schema_serialization_defaults_required=True,
-        use_attribute_docstrings=False,
         protected_namespaces=(),
     )
 

@@ -1,5 +1,7 @@
 """Every span of a session as columns, without payloads."""
 
+import orjson
+
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.views.shape import Shape
 
@@ -33,3 +35,19 @@ class Timeline(Shape):
     origin_ms: int
     trace_ids: dict[int, str]
     columns: Columns
+
+
+def timeline_json(
+    cursor: int, complete: bool, origin_ms: int, columns: dict[str, str], traces: tuple[str, str]
+) -> bytes:
+    """A `Timeline`, around columns that are JSON already."""
+    return orjson.dumps(
+        {
+            "cursor": cursor,
+            "complete": complete,
+            "origin_ms": origin_ms,
+            "trace_ids": dict(zip(*map(orjson.loads, traces), strict=True)),
+            "columns": {name: orjson.Fragment(text) for name, text in columns.items()},
+        },
+        option=orjson.OPT_NON_STR_KEYS,
+    )

@@ -1,0 +1,46 @@
+"""The `pilothouse` command. Each command imports what it needs only when it runs."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from pilothouse.cli.serve import serve
+from pilothouse.model.errors import PilothouseError
+
+app = typer.Typer(
+    help="Watch your agents live, catch them drifting, steer them back.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(serve)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"pilothouse {version('pilothouse')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Print the version.", callback=_print_version),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    try:
+        app(prog_name="pilothouse")
+    except PilothouseError as error:
+        sys.exit(f"pilothouse: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,147 @@
+"""Writes events, with the run status and the requests that follow from them."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+from sqlalchemy import Row, bindparam, func, select, update
+
+from pilothouse.ingest.folds import Folds
+from pilothouse.ingest.ledger import Ledger, SessionEntry
+from pilothouse.model.session import SessionStatus
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.otlp.content import MAX_TITLE
+from pilothouse.otlp.reader import MAX_SESSION_ID, label
+from pilothouse.store import runs
+from pilothouse.store.controls import ApprovalState
+from pilothouse.store.counters import Counter
+from pilothouse.store.dialect import Statement, upsert
+from pilothouse.store.schema import approvals, events
+from pilothouse.store.schema import runs as runs_table
+from pilothouse.store.writer import Write
+from pilothouse.views.fold import Request, RunFold
+
+_MAX_INT = 2**63 - 1
+#: The payloads after which a run's requests may stand differently.
+_BEAR_ON_REQUESTS = frozenset(
+    {"approval_requested", "approval_resolved", "run_resumed", "run_completed", "run_aborted"}
+)
+
+_ADD_EVENT = upsert(events)
+_SAVE_RUN = upsert(runs_table, update=[c.name for c in runs_table.c if c.name not in ("key", "id")])
+_ADD_APPROVAL = upsert(approvals)
+_APPROVALS = select(approvals).where(approvals.c.id == bindparam("id"))
+_SETTLED = select(approvals.c.id).where(
+    approvals.c.session == bindparam("session"), approvals.c.resolution.is_not(None)
+)
+_PENDING = Statement(
+    select(func.count()).where(
+        approvals.c.session == bindparam("session"), approvals.c.state == bindparam("state")
+    )
+)
+
+
+def flaw(event: Event) -> str:
+    """Why this event can't be stored; empty if it can."""
+    if not 0 < len(event.run_id) <= 256 or "\0" in event.run_id:
+        return "its run_id must have from 1 to 256 characters"
+    if max(event.sequence, event.time_unix_nano) > _MAX_INT:
+        return "its sequence or its time is out of range"
+    return ""
+
+
+class EventWriter:
+    """Used on the writer's thread only."""
+
+    def __init__(self) -> None:
+        self._folds = Folds()
+        self.forget = self._folds.forget
+
+    def store(self, write: Write, batch: Iterable[Event], *, watched: bool) -> set[str]:
+        """Store those that are new, and return the ids of their sessions.
+
+        An unfinished run that is not `watched` has no process to claim it, so it is lost.
+        """
+        by_run = defaultdict(list)
+        for event in batch:
+            by_run[event.run_id].append(event)
+        ledger = Ledger(write)
+        for run_id, arrived in by_run.items():
+            self._store_run(write, ledger, run_id, arrived, watched)
+        ledger.save()
+        return {_session_id(arrived[0]) for arrived in by_run.values()}
+
+    def _store_run(
+        self, write: Write, ledger: Ledger, run_id: str, arrived: list[Event], watched: bool
+    ) -> None:
+        db, stored = write.db, runs.find(write.db, run_id)
+        key = stored.key if stored else write.new_key()
+        rows = [(key, event.sequence, event.SerializeToString()) for event in arrived]
+        if not (added := _ADD_EVENT.run_many(db, rows)):
+            return
+        session = ledger.session(stored.session if stored else _session_id(arrived[0]))
+        count = added + (stored.event_count if stored else 0)
+        with self._folds.of(db, key, count) as fold:
+            own = fold.session.status.value
+            claimed = write.now_ns if watched else stored.claimed_ns if stored else 0
+            status = own if fold.ended_ns or claimed else SessionStatus.LOST.value
+            times, drift = (fold.started_ns, fold.ended_ns), len(fold.open_drift)
+            row = (key, run_id, session.key, count, *times, drift, write.version, status, own)
+            _SAVE_RUN.run_many(db, [(*row, 0 if fold.ended_ns else claimed)])
+            kinds = {event.WhichOneof("payload") for event in arrived}
+            if fold.requests and not kinds.isdisjoint(_BEAR_ON_REQUESTS):
+                _store_requests(write, session.key, key, fold)
+            _describe(session, fold, new_run=not stored)
+        refresh(write, session)
+
+
+def refresh(write: Write, session: SessionEntry) -> None:
+    """Take the session's status from its latest run, and count its open requests."""
+    state, (latest,) = session.state, runs.latest(write.db, session.key, 1)
+    state.run_status, state.open_drift = latest.status, latest.open_drift
+    state.latest_run_ns, state.run_ended_ns = latest.started_ns, latest.ended_ns
+    [(state.pending_approvals,)] = _PENDING.rows(write.db, session.key, ApprovalState.PENDING)
+
+
+def set_approval(write: Write, row: Row[Any], **changes: object) -> None:
+    write.db.execute(update(approvals).where(approvals.c.key == row.key).values(changes))
+    write.set(Counter.APPROVALS, write.version)
+
+
+def _session_id(event: Event) -> str:
+    return label(event.session_id or event.run_id, MAX_SESSION_ID)
+
+
+def _describe(session: SessionEntry, fold: RunFold, *, new_run: bool) -> None:
+    state = session.state
+    state.run_count += new_run
+    if fold.started_ns <= (state.first_run_ns or fold.started_ns):
+        state.first_run_ns = fold.started_ns
+        state.run_title = label(" ".join(fold.title[: MAX_TITLE * 20].split()), MAX_TITLE)
+    labels = {label(name): label(value) for name, value in fold.session.labels.items()}
+    if not labels.items() <= state.run_labels.items():
+        state.run_labels, session.retag = state.run_labels | labels, True
+
+
+def _store_requests(write: Write, session: int, run: int, fold: RunFold) -> None:
+    settled = set(write.db.scalars(_SETTLED, {"session": session}))
+    for request_id, request in fold.requests.items():
+        if request_id in settled:
+            continue
+        state = _state(request, is_open=request_id in fold.session.pending_approvals)
+        resolution = request.resolution.SerializeToString() if request.resolution else None
+        row = write.db.execute(_APPROVALS, {"id": request_id}).first()
+        if row is None:
+            times = request.asked_ns, min(request.asked.expires_unix_nano, _MAX_INT)
+            asked = request.asked.SerializeToString()
+            new = (write.new_key(), request_id, session, run, *times, state, asked, resolution)
+            _ADD_APPROVAL.run_many(write.db, [(*new, None)])
+            write.set(Counter.APPROVALS, write.version)
+        elif row.run == run and state != ApprovalState.PENDING:
+            set_approval(write, row, state=state, resolution=resolution)
+
+
+def _state(request: Request, *, is_open: bool) -> str:
+    if request.resolution and request.resolution.decision in set(ApprovalState):
+        return request.resolution.decision
+    return ApprovalState.PENDING if is_open else ApprovalState.WITHDRAWN

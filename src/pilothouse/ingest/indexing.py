@@ -1,0 +1,83 @@
+"""The follower that keeps the search index."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import takewhile
+
+from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
+
+from pilothouse.model.prices import Prices
+from pilothouse.otlp import content, logs
+from pilothouse.otlp.normal import Content
+from pilothouse.otlp.reader import Reader
+from pilothouse.otlp.wire import Origin
+from pilothouse.store import blocks
+from pilothouse.store.blocks import Block, Signal
+from pilothouse.store.search import SHARD_RECORDS, shard_of
+from pilothouse.store.store import Store
+
+log = logging.getLogger(__name__)
+
+#: How many messages are remembered, so that a history resent on every turn is indexed once.
+_REMEMBERED = 200_000
+_REBUILD_STEP = 4096
+
+
+class Indexer:
+    def __init__(self, store: Store) -> None:
+        self._store, self._index = store, store.search
+        self._seen: set[int] = set()
+        if self._index.position > store.writer.records:  # The database is from an older backup.
+            self._index.clear()
+
+    @property
+    def position(self) -> int:
+        return self._index.position
+
+    def follow(self, found: list[Block]) -> None:
+        shard = shard_of(found[0].key)
+        step = list(takewhile(lambda block: shard_of(block.key) == shard, found))
+        # A failed step leaves nothing remembered that the index lacks.
+        seen, self._seen = self._seen, set()
+        self._index.add(step[-1].key, _texts(step, seen))
+        self._seen = seen if len(seen) < _REMEMBERED else set()
+
+    def rebuild(self, shard: int) -> None:
+        """Index a shard again from the blocks as they now are. No step may be running."""
+        self._index.rebuild(shard, self._parts(shard))
+
+    def _parts(self, shard: int) -> Iterator[tuple[int, dict[int, str]]]:
+        seen: set[int] = set()
+        last = min(self.position, (shard + 1) * SHARD_RECORDS - 1)
+        for start in range(shard * SHARD_RECORDS - 1, last, _REBUILD_STEP):
+            with self._store.snapshot() as db:
+                step = list(blocks.after(db, start, until=min(last, start + _REBUILD_STEP)))
+            if step:
+                yield step[-1].key, _texts(step, seen)
+
+
+def _texts(step: Iterable[Block], seen: set[int]) -> dict[int, str]:
+    by_trace = defaultdict(list)
+    readers: dict[Origin, Reader] = {}
+    for block in step:
+        for trace, (origin, raw) in block:
+            if origin not in readers:
+                readers[origin] = Reader(origin, Prices())
+            for text in _words(block.signal, readers[origin], raw):
+                if (mark := hash((trace, text))) not in seen:
+                    seen.add(mark)
+                    by_trace[trace].append(text)
+    return {trace: "\n".join(texts) for trace, texts in by_trace.items()}
+
+
+def _words(signal: Signal, reader: Reader, raw: bytes) -> list[str]:
+    try:
+        if signal is Signal.LOGS:
+            return content.search_texts(Content(result=logs.note(LogRecord.FromString(raw)).fields))
+        row = reader.row(raw)
+        texts = content.search_texts(content.read(raw, row.own_kind))
+    except Exception:  # One odd record must not hold up all that came after it.
+        log.exception("A record was left out of the search index.")
+        return []
+    return [row.name, row.own_agent or row.service, row.model, *texts]

@@ -1,0 +1,155 @@
+"""Writes spans and log records, with the lanes and totals that follow from them."""
+
+import hashlib
+from collections import OrderedDict, defaultdict
+from collections.abc import Mapping, Sequence
+
+from sqlalchemy import bindparam, update
+
+from pilothouse.ingest import tally
+from pilothouse.ingest.ledger import Ledger, TraceEntry
+from pilothouse.model.spans import SpanStatus
+from pilothouse.otlp.logs import JoinedLog
+from pilothouse.otlp.rows import SpanRow
+from pilothouse.otlp.trace import Trace
+from pilothouse.store import blobs, blocks, spans
+from pilothouse.store.blocks import Record, Signal
+from pilothouse.store.counters import Counter
+from pilothouse.store.dialect import upsert
+from pilothouse.store.schema import logs
+from pilothouse.store.schema import spans as spans_table
+from pilothouse.store.writer import Write
+
+#: Spans of recent traces that stay resolved in memory, at about 700 bytes each.
+CACHED_SPANS = 100_000
+#: A finished trace smaller than this is quick to read back, so it is not kept.
+_WORTH_KEEPING = 1000
+
+_ADD_LOG = upsert(logs)
+_OPEN_SPANS = update(spans_table).where(
+    spans_table.c.trace == bindparam("of"), spans_table.c.end_ns == 0
+)
+
+
+class SpanWriter:
+    """Used on the writer's thread only."""
+
+    def __init__(self) -> None:
+        self._cache: OrderedDict[int, tuple[int, Trace]] = OrderedDict()
+        self._cached_spans = 0
+
+    def forget(self) -> None:
+        self._cache.clear()
+        self._cached_spans = 0
+
+    def store(
+        self,
+        write: Write,
+        rows: Sequence[SpanRow],
+        records: Sequence[Record],
+        *,
+        lifted: Mapping[bytes, Mapping[str, bytes]],
+        watched: bool,
+    ) -> set[str]:
+        """Store what is new, and return the ids of the sessions that these spans are in.
+
+        `lifted` has compressed blobs by trace id. `watched` spans are lost if their sender dies.
+        """
+        by_trace: defaultdict[bytes, list[SpanRow]] = defaultdict(list)
+        for row in rows:
+            by_trace[row.trace_id].append(row)
+        record_of = dict(zip(map(id, rows), records, strict=True))
+        ledger = Ledger(write)
+        entries = ledger.traces([trace_id.hex() for trace_id in by_trace])
+
+        number, named = write.counters[Counter.RECORDS], set()
+        owners: list[int] = []
+        kept: list[Record] = []
+        added, revised, placed = [], [], []
+        for trace_id, arrived in by_trace.items():
+            entry = entries[trace_id.hex()]
+            key, trace = entry.key, self._take(write, entry, trace_id)
+            changed = trace.add(arrived)
+            session_id = None if trace.constructs_only else trace.session
+            if session_id:
+                named.add(session_id)
+            if not changed:
+                self._keep(key, entry.version, trace)
+                continue
+            version, new = write.version, []
+            for row in changed:
+                if record := record_of.get(id(row)):
+                    number += 1
+                    new.append((row, record))
+                    kept.append(record)
+                    added.append(spans.to_values(key, row, number, version))
+                else:
+                    revised.append(spans.to_values(key, row, 0, version))
+            owners += [key] * len(new)
+            if entry.tally.lost:
+                mark_open_spans(write, key, lost=False)
+            if trace_id in lifted:
+                blobs.save(write.db, key, lifted[trace_id])
+            claimed = write.now_ns if watched else entry.claimed_ns or int(entry.tally.lost)
+            entry.claimed_ns = claimed if trace.totals.running else 0
+            placed.append((entry, tally.updated(entry.tally, trace, changed, new), session_id))
+            self._keep(key, version, trace)
+        if not placed:
+            return named
+
+        spans.SAVE.run_many(write.db, added)
+        spans.REVISE.run_many(write.db, revised)
+        block = blocks.append(write, Signal.TRACES, owners, kept)
+        ledger.prefetch(named)
+        for entry, new_tally, session_id in placed:
+            entry.first_block, entry.last_block = entry.first_block or block, block
+            ledger.place(entry, new_tally, ledger.session(session_id) if session_id else None)
+        ledger.save()
+        return named
+
+    def _take(self, write: Write, entry: TraceEntry, trace_id: bytes) -> Trace:
+        if cached := self._cache.pop(entry.key, None):
+            version, trace = cached
+            self._cached_spans -= len(trace)
+            if version == entry.version:
+                return trace
+        trace = Trace(trace_id)
+        if entry.version:
+            trace.add(spans.of_trace(write.db, entry.key, trace_id))
+        return trace
+
+    def _keep(self, key: int, version: int, trace: Trace) -> None:
+        size = len(trace)
+        if trace.root and not trace.totals.running and size < _WORTH_KEEPING:
+            return
+        self._cache[key] = version, trace
+        self._cached_spans += size
+        # The oldest is not counted, so a small trace never pushes out a huge one in progress.
+        while self._cached_spans - len(next(iter(self._cache.values()))[1]) > CACHED_SPANS:
+            self._cached_spans -= len(self._cache.popitem(last=False)[1][1])
+
+
+def mark_open_spans(write: Write, trace: int, *, lost: bool) -> None:
+    status = SpanStatus.LOST.value if lost else spans_table.c.own_status
+    write.db.execute(_OPEN_SPANS.values(status=status, version=write.version), {"of": trace})
+
+
+def store_logs(write: Write, records: Sequence[JoinedLog]) -> None:
+    """They may come before their spans. Until then their trace is in no session."""
+    ledger = Ledger(write)
+    entries = ledger.traces({record.trace_id.hex() for record in records})
+    number, new = write.counters[Counter.RECORDS], list[tuple[TraceEntry, JoinedLog]]()
+    for record in records:
+        entry = entries[record.trace_id.hex()]
+        digest = hashlib.blake2b(record.raw, digest_size=12).hexdigest()
+        row = (entry.key, record.key.hex(), digest, number + len(new) + 1)
+        if _ADD_LOG.run_many(write.db, [row]):
+            new.append((entry, record))
+    if not new:
+        return
+    owners = [entry.key for entry, _ in new]
+    block = blocks.append(write, Signal.LOGS, owners, [(log.origin, log.raw) for _, log in new])
+    for entry in {entry.key: entry for entry, _ in new}.values():
+        entry.first_block, entry.last_block = entry.first_block or block, block
+        ledger.place(entry, entry.tally, ledger.session(entry.session) if entry.session else None)
+    ledger.save()

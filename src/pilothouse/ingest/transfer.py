@@ -1,0 +1,171 @@
+"""A whole session as JSON lines, and back.
+
+The first line is `{"pilothouse_export": 1, "session_id": ...}`. Each other line stands alone,
+so any run of them can be imported, in any number of requests, any number of times.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import orjson
+from google.protobuf import json_format
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from sqlalchemy import Connection, select, update
+
+from pilothouse.ingest import liveness
+from pilothouse.ingest.controls import ADD_CONTROL, ADD_RECEIPT, RUN_ENDED, Sealed, seal
+from pilothouse.ingest.intake import Accepted, Intake
+from pilothouse.ingest.ledger import Ledger
+from pilothouse.model.control import ControlMessage, ControlState
+from pilothouse.model.masking import Masker
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.otlp import jsonform, wire
+from pilothouse.otlp.problems import BadRequest, Rejections
+from pilothouse.store import blobs, blocks, controls, runs, sessions
+from pilothouse.store.controls import Stage
+from pilothouse.store.schema import approvals, logs, spans, traces
+from pilothouse.store.state import Tally
+from pilothouse.store.store import Store
+from pilothouse.store.writer import Write
+
+FORMAT = 1
+#: A line of spans holds about this many bytes of them, or one larger span.
+_LINE_BYTES = 2**19
+
+
+def export(db: Connection, session_id: str) -> Iterator[bytes]:
+    for line in _lines(db, session_id):
+        yield orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE)
+
+
+def _lines(db: Connection, session_id: str) -> Iterator[dict[str, Any]]:
+    key = sessions.get(db, session_id).key
+    yield {"pilothouse_export": FORMAT, "session_id": session_id}
+    for table, request in ((spans, ExportTraceServiceRequest), (logs, ExportLogsServiceRequest)):
+        query = select(table.c.record, table.c.trace).join(traces, traces.c.key == table.c.trace)
+        owners = {row.record: row.trace for row in db.execute(query.where(traces.c.session == key))}
+        for packed in _packed(db, owners, whole=table is spans):
+            yield jsonform.write(request.FromString(packed))
+    for row in db.execute(select(traces.c.id, traces.c.tally).where(traces.c.session == key)):
+        if Tally.load(row.tally).lost:
+            yield {"lost_trace": row.id}
+    for event in runs.all_events(db, key):
+        yield {"event": json_format.MessageToDict(event)}
+    for row, receipts in controls.changed(db, key, 0, 2**31):
+        said = [{"run_id": r.run_id, "state": r.state, "detail": r.detail} for r in receipts]
+        times = {"created_ns": str(row.created_ns), "updated_ns": str(row.updated_ns)}
+        yield {"control": {"message": orjson.loads(row.message), "receipts": said, **times}}
+
+
+def _packed(db: Connection, owners: dict[int, int], *, whole: bool) -> Iterator[bytes]:
+    records, size = [], 0
+    for number, (origin, raw) in blocks.fetch(db, owners):
+        records.append((origin, blobs.restore(db, owners[number], raw) if whole else raw))
+        if (size := size + len(records[-1][1])) >= _LINE_BYTES:
+            yield wire.pack(records)
+            records, size = [], 0
+    if records:
+        yield wire.pack(records)
+
+
+@dataclass(slots=True)
+class _PastControl:
+    sealed: Sealed
+    approval_id: str
+    times: tuple[int, int]
+    receipts: list[tuple[str, ControlState, str]]
+
+
+@dataclass(slots=True)
+class _Parsed:
+    #: Serialised requests. Joined end to end, they are one.
+    spans: list[bytes] = field(default_factory=list)
+    logs: list[bytes] = field(default_factory=list)
+    events: list[Event] = field(default_factory=list)
+    controls: list[_PastControl] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    rejected: Rejections = field(default_factory=Rejections)
+
+
+async def load(body: bytes, store: Store, intake: Intake) -> tuple[Accepted, Accepted, Rejections]:
+    """What became of the spans and the events, and the lines or spans that could not be read."""
+    parsed = await intake.offload(partial(_parse, body, intake.masker))
+    stored_spans = await intake.spans(b"".join(parsed.spans))
+    await intake.logs(b"".join(parsed.logs))
+    stored_events = await intake.events(parsed.events, watched=False)
+    await store.write(partial(_store_rest, parsed=parsed))
+    return stored_spans, stored_events, parsed.rejected
+
+
+def _parse(body: bytes, masker: Masker) -> _Parsed:
+    parsed = _Parsed()
+    for number, text in enumerate(body.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+        if not text.strip():
+            continue
+        try:
+            line = jsonform.load(text)
+            later = isinstance(line, dict) and line.get("pilothouse_export", FORMAT) != FORMAT
+            if not later:
+                _take(line, parsed, masker)
+        except (ValueError, TypeError, KeyError, AttributeError, json_format.ParseError) as error:
+            parsed.rejected.add(f"line {number}", str(error).rstrip("."))
+        else:
+            if later:
+                raise BadRequest("A later Pilothouse wrote this export. Upgrade to import it.")
+    return parsed
+
+
+def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
+    match line:
+        case {"resourceSpans": _}:
+            parsed.spans.append(
+                jsonform.convert(line, ExportTraceServiceRequest(), parsed.rejected)
+            )
+        case {"resourceLogs": _}:
+            parsed.logs.append(jsonform.convert(line, ExportLogsServiceRequest(), parsed.rejected))
+        case {"event": dict(event)}:
+            parsed.events.append(json_format.ParseDict(event, Event(), ignore_unknown_fields=True))
+        case {"lost_trace": str(trace_id)}:
+            parsed.lost.append(bytes.fromhex(trace_id).hex())
+        case {"control": {"message": message, "receipts": receipts} as control}:
+            sent = ControlMessage.from_json(orjson.dumps(message))
+            times = int(control["created_ns"]) % 2**63, int(control["updated_ns"]) % 2**63
+            said = [
+                (str(r["run_id"]), ControlState(r["state"]), masker.text(r["detail"]))
+                for r in receipts
+            ]
+            parsed.controls.append(_PastControl(seal(sent, masker), sent.approval_id, times, said))
+        case {"pilothouse_export": _}:
+            pass
+        case _:
+            raise ValueError("it holds no spans, log records, event or control")
+
+
+def _store_rest(write: Write, parsed: _Parsed) -> None:
+    ledger = Ledger(write)
+    liveness.set_traces(write, ledger, parsed.lost, lost=True)
+    ledger.save()
+    for control in parsed.controls:
+        if not controls.find(write.db, control.sealed.id):
+            _store_control(write, control)
+
+
+def _store_control(write: Write, control: _PastControl) -> None:
+    """It is history. No receipt is left open, so it is never sent to an agent."""
+    key, sealed, session, rows = write.new_key(), control.sealed, 0, []
+    for run_id, state, detail in control.receipts:
+        if run := runs.find(write.db, run_id):
+            said = (state, detail) if state.final else (ControlState.EXPIRED, RUN_ENDED)
+            session = run.session
+            rows.append((key, run.key, *said, Stage.FINAL))
+    if not session:
+        return
+    row = (key, sealed.id, session, *control.times, write.version, sealed.masked, None)
+    ADD_CONTROL.run_many(write.db, [(*row, sealed.digest)])
+    ADD_RECEIPT.run_many(write.db, rows)
+    if control.approval_id and rows[0][2] is ControlState.APPLIED:
+        answered = (approvals.c.id == control.approval_id, approvals.c.control.is_(None))
+        write.db.execute(update(approvals).where(*answered).values(control=key))

@@ -1,0 +1,195 @@
+"""Connected agents, over any transport: their batches in, their controls out."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import orjson
+from google.protobuf.message import DecodeError
+
+from pilothouse.ingest import controls, liveness
+from pilothouse.ingest.intake import Intake
+from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Presence, Receipt, ServerFrame
+from pilothouse.otlp.problems import BadRequest
+from pilothouse.store.controls import unsettled
+from pilothouse.store.errors import Unavailable
+from pilothouse.store.store import Store
+
+log = logging.getLogger(__name__)
+
+RETRY_SECONDS = 1
+#: Frames of one connection that are being stored. Past it, the connection is not read.
+_MAX_IN_FLIGHT = 64
+#: Frames that wait to be sent. Past it, the agent is not reading, and is disconnected.
+_MAX_OUTGOING = 4096
+
+
+@dataclass(eq=False, slots=True)
+class _Connection:
+    client_id: str = ""
+    run_ids: frozenset[str] = frozenset()
+    #: The client's counts, by session id, as far as they are stored.
+    dropped: dict[str, int] = field(default_factory=dict)
+    #: By control key and run id.
+    sent: set[tuple[int, str]] = field(default_factory=set)
+    outgoing: asyncio.Queue[bytes] = field(default_factory=lambda: asyncio.Queue(_MAX_OUTGOING))
+    slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_IN_FLIGHT))
+    storing_events: asyncio.Task[None] | None = None
+
+    def post(self, frame: ServerFrame) -> None:
+        if not self.outgoing.full():
+            self.outgoing.put_nowait(frame.SerializeToString())
+
+
+class Agents:
+    def __init__(self, store: Store, intake: Intake) -> None:
+        #: Records that clients have dropped, by client id, as told to this process.
+        self.dropped: dict[str, int] = {}
+        self._store, self._intake = store, intake
+        self._connections: set[_Connection] = set()
+        self._claimed: tuple[set[str], set[str]] = set(), set()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._wake = asyncio.Event()
+
+    def __len__(self) -> int:
+        return len(self._connections)
+
+    async def serve(
+        self, frames: AsyncIterator[bytes], send: Callable[[bytes], Awaitable[None]]
+    ) -> None:
+        """Talk to one agent until `frames` ends. Raises `BadRequest` at a frame that is none."""
+        connection = _Connection()
+
+        async def write() -> None:
+            while True:
+                await send(await connection.outgoing.get())
+
+        self._connections.add(connection)
+        writer = asyncio.create_task(write())
+        try:
+            async for data in frames:
+                if writer.done() or connection.outgoing.full():
+                    break
+                await self._receive(connection, AgentFrame.FromString(data))
+        except DecodeError as error:
+            raise BadRequest("A message was not a pilothouse.v1.AgentFrame.") from error
+        finally:
+            self._connections.remove(connection)
+            writer.cancel()
+            await asyncio.gather(writer, return_exceptions=True)
+
+    def take_claims(self) -> tuple[set[str], set[str]]:
+        """The runs and traces that have been claimed since the last call."""
+        claimed, self._claimed = self._claimed, (set(), set())
+        return claimed
+
+    def wake(self) -> None:
+        """A control may be waiting to be sent."""
+        self._wake.set()
+
+    async def dispatch(self) -> None:
+        """Once woken, send each unsettled control to the connections that claim its run."""
+        await self._wake.wait()
+        self._wake.clear()
+        if not any(connection.run_ids for connection in self._connections):
+            return
+        waiting = {(row.key, row.run_id): row.message for row in await self._store.read(unsettled)}
+        for connection in self._connections:
+            connection.sent.intersection_update(waiting)
+            for (key, run_id), message in waiting.items():
+                if run_id in connection.run_ids and (key, run_id) not in connection.sent:
+                    connection.sent.add((key, run_id))
+                    connection.post(_control_frame(message, run_id))
+
+    def send_unrecorded(self, message: bytes, run_ids: list[str]) -> bool:
+        """Send a control that could not be stored. Returns whether any agent was there."""
+        pairs = [(c, run) for c in self._connections for run in c.run_ids.intersection(run_ids)]
+        for connection, run_id in pairs:
+            connection.post(_control_frame(message, run_id))
+        return bool(pairs)
+
+    async def _receive(self, connection: _Connection, frame: AgentFrame) -> None:
+        match frame.WhichOneof("body"):
+            case "hello":
+                connection.client_id = frame.hello.client_id[:256]
+            case "presence":
+                self._present(connection, frame.presence)
+                if (dropped := dict(frame.presence.dropped)) != connection.dropped:
+                    await self._start(connection, self._record_drops(connection, dropped))
+            case "batch":
+                task = await self._start(connection, self._store_batch(connection, frame.batch))
+                if frame.batch.events:
+                    connection.storing_events = task
+            case "receipt":
+                work = self._record(connection, frame.receipt, connection.storing_events)
+                await self._start(connection, work)
+
+    async def _start(
+        self, connection: _Connection, work: Coroutine[Any, Any, None]
+    ) -> asyncio.Task[None]:
+        """The work outlives the connection: an agent may leave straight after its last frame."""
+        await connection.slots.acquire()
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(lambda _: connection.slots.release())
+        return task
+
+    def _present(self, connection: _Connection, presence: Presence) -> None:
+        run_ids = frozenset(presence.run_ids)
+        if not run_ids <= connection.run_ids:
+            self.wake()
+        connection.run_ids = run_ids
+        self._claimed[0].update(run_ids)
+        self._claimed[1].update(trace_id.hex() for trace_id in presence.trace_ids)
+
+    async def _store_batch(self, connection: _Connection, batch: Batch) -> None:
+        ack, results = Ack(batch_id=batch.id), []
+        try:
+            if batch.events:
+                results.append(await self._intake.events(list(batch.events)))
+            if spans := batch.spans:
+                with self._intake.holding() as hold:
+                    hold(len(spans))
+                    results.append(await self._intake.spans(spans, watched=True))
+            ack.rejected = " ".join(r.rejected.message for r in results if r.rejected.count)
+        except BadRequest as error:
+            ack.rejected = str(error)
+        except Unavailable:
+            ack.retry_after = RETRY_SECONDS
+        except Exception:
+            log.exception("A batch could not be stored. Its sender keeps it, and will try again.")
+            ack.retry_after = 30
+        connection.post(ServerFrame(ack=ack))
+
+    async def _record(
+        self, connection: _Connection, receipt: Receipt, after: asyncio.Task[None] | None
+    ) -> None:
+        if after and not after.done():  # Whoever sees `applied` should see its effect too.
+            await asyncio.wait([after])
+        receipt.detail = self._intake.masker.text(receipt.detail)
+        try:
+            await self._store.write(partial(controls.record, receipt=receipt), urgent=True)
+        except Unavailable:  # Sent its controls again, the agent repeats their receipts.
+            await asyncio.sleep(RETRY_SECONDS)
+            connection.sent.clear()
+            self.wake()
+
+    async def _record_drops(self, connection: _Connection, dropped: dict[str, int]) -> None:
+        self.dropped[connection.client_id] = sum(dropped.values())
+        named = {session: count for session, count in dropped.items() if session and count}
+        job = partial(liveness.record_drops, client_id=connection.client_id, by_session=named)
+        try:
+            await self._store.write(job, urgent=True)
+        except Unavailable:  # The next presence frame has the counts again.
+            return
+        connection.dropped = dropped
+
+
+def _control_frame(message: bytes, run_id: str) -> ServerFrame:
+    frame = ServerFrame()
+    frame.control.message = orjson.dumps(orjson.loads(message) | {"run_id": run_id})
+    return frame

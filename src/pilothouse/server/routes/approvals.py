@@ -1,0 +1,92 @@
+"""Requests that wait for a person, and their answers."""
+
+from functools import partial
+from typing import Any
+
+from fastapi import APIRouter
+
+from pilothouse.ingest.controls import answer, seal
+from pilothouse.model.control import ApprovalKind, ControlKind, ControlMessage
+from pilothouse.model.errors import UsageError
+from pilothouse.model.text import suggestion
+from pilothouse.server.identity import Author
+from pilothouse.server.messages import AnswerRequest
+from pilothouse.server.routes.parameters import Limit
+from pilothouse.server.services import Server
+from pilothouse.store import controls
+from pilothouse.store.controls import ApprovalState
+from pilothouse.views.controls import ApprovalView, approval_view
+from pilothouse.views.shape import Page
+
+router = APIRouter(prefix="/api/v1/approvals", tags=["Approvals"])
+
+#: The field of an answer that each kind of request takes.
+_TAKES = {
+    ApprovalKind.TOOL: "arguments",
+    ApprovalKind.QUESTION: "answer",
+    ApprovalKind.BUDGET: "top_up",
+}
+
+
+@router.get("")
+def list_approvals(
+    server: Server,
+    state: ApprovalState | None = None,
+    session_id: str | None = None,
+    limit: Limit = 200,
+    cursor: str | None = None,
+) -> Page[ApprovalView]:
+    """Oldest first."""
+    with server.store.snapshot() as db:
+        rows, following = controls.page_of_approvals(db, state, session_id, limit, cursor)
+    return Page(items=[approval_view(row) for row in rows], next_cursor=following)
+
+
+@router.get("/{approval_id:id}")
+def get_approval(server: Server, approval_id: str) -> ApprovalView:
+    with server.store.snapshot() as db:
+        return approval_view(controls.approval(db, approval_id))
+
+
+@router.post("/{approval_id:id}")
+async def answer_approval(
+    server: Server, author: Author, approval_id: str, body: AnswerRequest
+) -> ApprovalView:
+    """The first answer stands. The same again is harmless; a different or late one is a 409."""
+    request = await server.store.read(lambda db: approval_view(controls.approval(db, approval_id)))
+    message = ControlMessage(
+        ControlKind(body.decision),
+        run_id=request.run_id,
+        approval_id=approval_id,
+        author=author,
+        note=body.note,
+        **(_terms(request, body) if body.decision == "approve" else {}),
+    )
+    control = seal(message, server.intake.masker)
+    job = partial(answer, approval_id=approval_id, control=control)
+    row = await server.store.write(job, urgent=True)
+    server.agents.wake()
+    return approval_view(row)
+
+
+def _terms(request: ApprovalView, body: AnswerRequest) -> dict[str, Any]:
+    """What an approval carries. Terms that the run would not honour are refused, not dropped."""
+    for name in ("arguments", "top_up"):
+        if getattr(body, name) and _TAKES.get(request.kind) != name:
+            raise UsageError(f"A {request.kind} request takes no {name}.")
+    for name in body.arguments or ():
+        if name not in request.arguments:
+            hint = suggestion(name, request.arguments)
+            raise UsageError(f"This call of {request.tool} has no argument {name!r}.{hint}")
+    top_up: Any = body.top_up
+    if isinstance(top_up, float):
+        if "resource" not in request.arguments:
+            raise UsageError('Name what to top up, as in {"tokens": 1000}.')
+        top_up = {request.arguments["resource"]: top_up}
+    # A tool's arguments may be masked here. Sent back unchanged, the mask would replace a secret.
+    edits = {k: v for k, v in (body.arguments or {}).items() if not _same(v, request.arguments[k])}
+    return {"arguments": edits or None, "answer": body.answer, "top_up": top_up or None}
+
+
+def _same(given: object, shown: object) -> bool:
+    return given == shown and isinstance(given, bool) == isinstance(shown, bool)

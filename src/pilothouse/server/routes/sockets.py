@@ -1,0 +1,64 @@
+"""The two WebSockets: one for agents, one for viewers."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
+
+from pilothouse.otlp.problems import BadRequest
+from pilothouse.server.live import Live, Watch
+from pilothouse.server.messages import LiveUpdate
+from pilothouse.server.problems import JSON
+from pilothouse.server.services import Server
+
+router = APIRouter(prefix="/api/v1", tags=["Live"])
+
+Cursor = Annotated[int | None, Query(ge=0)]
+
+
+@router.websocket("/agent")
+async def agent_socket(socket: WebSocket, server: Server) -> None:
+    await socket.accept()
+    try:
+        await server.agents.serve(_frames(socket), socket.send_bytes)
+    except BadRequest as error:
+        await socket.close(1003, str(error))
+
+
+@router.get("/live", response_model=LiveUpdate)
+async def poll_live(server: Server, session: str | None = None, cursor: Cursor = None) -> Response:
+    """What changed after `cursor`; without one, a snapshot. A WebSocket here gets a stream."""
+    return Response((await server.live.now(Watch(session, cursor))).json, media_type=JSON)
+
+
+@router.websocket("/live")
+async def live_socket(
+    socket: WebSocket, server: Server, session: str | None = None, cursor: Cursor = None
+) -> None:
+    await socket.accept()
+    server.live.viewers += 1
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            sending = tasks.create_task(_send_updates(socket, server.live, Watch(session, cursor)))
+            while (await socket.receive())["type"] != "websocket.disconnect":
+                pass
+            sending.cancel()
+    finally:
+        server.live.viewers -= 1
+
+
+async def _send_updates(socket: WebSocket, live: Live, watch: Watch) -> None:
+    update = await live.now(watch)
+    with suppress(WebSocketDisconnect):
+        while True:
+            await socket.send_text(update.json)
+            update = await live.next(watch._replace(cursor=update.cursor))
+
+
+async def _frames(socket: WebSocket) -> AsyncIterator[bytes]:
+    while (message := await socket.receive())["type"] != "websocket.disconnect":
+        if message.get("bytes") is None:
+            raise BadRequest("The agent socket takes binary messages.")
+        yield message["bytes"]

@@ -1,0 +1,60 @@
+"""The server's own figures."""
+
+from fastapi import APIRouter, Request, Response
+
+from pilothouse.server.identity import Author
+from pilothouse.server.messages import ServerInfo, Stats
+from pilothouse.server.services import Server
+from pilothouse.store import sessions
+
+router = APIRouter(tags=["Server"])
+
+
+@router.get("/api/v1/stats")
+def stats(server: Server) -> Stats:
+    with server.store.snapshot() as db:
+        session_count, span_count = sessions.count(db)
+    return Stats(sessions=session_count, spans=span_count, backlog=server.intake.backlog())
+
+
+@router.get("/api/v1/server")
+def server_info(request: Request, server: Server, user: Author) -> ServerInfo:
+    return ServerInfo(
+        version=request.app.version,
+        database=server.store.engine.name,
+        storage_bytes=server.store.used_bytes(),
+        demo=server.settings.demo,
+        dropped=sum(server.agents.dropped.values()),
+        user=user,
+    )
+
+
+@router.get("/metrics", response_class=Response)
+def metrics(server: Server) -> Response:
+    """In Prometheus's text format."""
+    from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, exposition
+
+    registry, totals, counts = CollectorRegistry(), stats(server), server.intake.counts
+    ProcessCollector(registry=registry)
+    for name, meaning, value in (
+        ("sessions", "Stored sessions.", totals.sessions),
+        ("spans", "Stored spans.", totals.spans),
+        ("storage_bytes", "The database and search index.", server.store.used_bytes()),
+        ("agents", "Connected agent processes.", len(server.agents)),
+        ("viewers", "Open live sockets.", server.live.viewers),
+    ):
+        Gauge(f"pilothouse_{name}", meaning, registry=registry).set(value)
+    for name, meaning, value in (
+        ("spans_accepted", "Spans acknowledged, repeats included.", counts["accepted"]),
+        ("spans_rejected", "Spans that could not be read.", counts["rejected"]),
+        ("requests_refused", "Requests told to try again later.", counts["refused"]),
+        ("records_dropped", "Records that clients dropped.", sum(server.agents.dropped.values())),
+    ):
+        Counter(f"pilothouse_{name}", meaning, registry=registry).inc(value)
+    backlog = Gauge("pilothouse_backlog", "Records still to read.", ["follower"], registry=registry)
+    for following in server.followers:
+        backlog.labels(following.name).set(following.backlog)
+    lines = exposition.generate_latest(registry).splitlines(keepends=True)
+    # The counters are made for this reply, so their creation times would mislead.
+    body = b"".join(line for line in lines if b"_created" not in line)
+    return Response(body, media_type=exposition.CONTENT_TYPE_LATEST)

@@ -1,0 +1,106 @@
+"""Starting and stopping the server."""
+
+import asyncio
+import errno
+import gc
+import logging
+import os
+import socket
+import sys
+import threading
+import webbrowser
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from importlib.util import find_spec
+
+import uvicorn
+from fastapi import APIRouter, FastAPI
+
+from pilothouse.ingest.intake import MAX_REQUEST_BYTES
+from pilothouse.model.errors import MissingExtra
+from pilothouse.server.app import create_app
+from pilothouse.server.services import Services
+from pilothouse.server.settings import HOST, Settings
+from pilothouse.store.errors import CannotOpen
+
+
+def serve(
+    settings: Settings,
+    *,
+    routers: Sequence[APIRouter] = (),
+    on_ready: Callable[[str], None] | None = None,
+) -> None:
+    """Run until Ctrl-C or SIGTERM. If it can't start, raise a `PilothouseError` of one line.
+
+    `on_ready` gets the server's address once it takes connections. It is called on the server's
+    event loop, so it must not block, and it may start tasks there.
+    """
+    if settings.grpc_port and not find_spec("grpc"):
+        raise MissingExtra("--grpc-port", "grpc")
+    with ExitStack() as stack, suppress(KeyboardInterrupt):
+        listener = stack.enter_context(_listen(settings.port, "--port"))
+        if settings.grpc_port:  # gRPC would print its own failure, at length.
+            _listen(settings.grpc_port, "--grpc-port").close()
+        services = Services(settings)
+        url = f"http://{HOST}:{listener.getsockname()[1]}"
+
+        @asynccontextmanager
+        async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+            app.state.services = services
+            async with services.running(), AsyncExitStack() as extras:
+                if settings.grpc_port:
+                    from pilothouse.server.grpc_server import listening
+
+                    await extras.enter_async_context(listening(services, settings.grpc_port))
+                _tune_interpreter()
+                if on_ready:
+                    on_ready(url)
+                if settings.open_browser:
+                    _open_browser(url)
+                yield
+
+        logging.basicConfig(format="%(levelname)s: %(message)s")
+        config = uvicorn.Config(
+            create_app(routers, lifespan),
+            ws="websockets-sansio",
+            ws_max_size=MAX_REQUEST_BYTES,
+            ws_per_message_deflate=False,
+            lifespan="on",
+            log_config=None,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            # Longer than exporters wait between batches, so that none writes to a closing socket.
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=3,
+        )
+        asyncio.run(uvicorn.Server(config).serve([listener]))
+
+
+def _listen(port: int, option: str) -> socket.socket:
+    # asyncio turns off Nagle's delay only on sockets that name their protocol.
+    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    try:
+        if os.name == "posix":
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind((HOST, port))
+        listener.listen(2048)
+    except OSError as error:
+        listener.close()
+        reason = "is in use" if error.errno == errno.EADDRINUSE else f"is barred ({error.strerror})"
+        raise CannotOpen(f"Port {port} {reason}. Choose another with {option}.") from error
+    return listener
+
+
+def _tune_interpreter() -> None:
+    # A batch makes thousands of short-lived objects and no cycles, so collect less often.
+    gc.freeze()
+    gc.set_threshold(20_000, 20, 20)
+    # A control crosses threads several times, and waits this long at each while spans are decoded.
+    sys.setswitchinterval(0.0005)
+
+
+def _open_browser(url: str) -> None:
+    # Without a display, a text browser would take over the terminal.
+    if sys.platform != "linux" or os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()

@@ -1,0 +1,112 @@
+"""Spans and log records as they arrived, compressed in blocks and numbered in order."""
+
+import threading
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+import orjson
+import zstandard
+from sqlalchemy import Connection, delete, select, update
+
+from pilothouse.otlp import wire
+from pilothouse.otlp.wire import Origin
+from pilothouse.store.counters import Counter
+from pilothouse.store.dialect import upsert
+from pilothouse.store.errors import NotFound
+from pilothouse.store.schema import blocks
+from pilothouse.store.writer import Write
+
+Record = tuple[Origin, bytes]
+
+_INSERT = upsert(blocks)
+_local = threading.local()
+
+
+class Signal(StrEnum):
+    TRACES = "traces"
+    LOGS = "logs"
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    #: The number of its last record.
+    key: int
+    signal: Signal
+    #: Each record's trace key, or 0 where the record has been erased.
+    owners: list[int]
+    data: bytes
+
+    @property
+    def first(self) -> int:
+        return self.key - len(self.owners) + 1
+
+    def records(self) -> list[Record]:
+        return wire.unpack(zstandard.decompress(self.data))
+
+    def __iter__(self) -> Iterator[tuple[int, Record]]:
+        """Each record that is not erased, after its trace key."""
+        return (pair for pair in zip(self.owners, self.records(), strict=True) if pair[0])
+
+
+def append(write: Write, signal: Signal, owners: list[int], records: Sequence[Record]) -> int:
+    """Store the records as the next block, and return its key."""
+    key = write.advance(Counter.RECORDS, len(records))
+    _INSERT.run_many(write.db, [(key, signal.value, orjson.dumps(owners), _compress(records))])
+    return key
+
+
+def after(db: Connection, key: int, *, until: int | None = None) -> Iterator[Block]:
+    """Blocks in order, read as they are asked for."""
+    query = select(blocks).where(blocks.c.key > key).order_by(blocks.c.key)
+    with db.execute(query if until is None else query.where(blocks.c.key <= until)) as rows:
+        yield from map(_block, rows)
+
+
+def holding(db: Connection, record: int) -> Block:
+    query = select(blocks).where(blocks.c.key >= record).order_by(blocks.c.key).limit(1)
+    row = db.execute(query).first()
+    if row is None or (block := _block(row)).first > record:
+        raise NotFound(f"Record {record} is no longer stored.")
+    return block
+
+
+def fetch(db: Connection, numbers: Collection[int]) -> Iterator[tuple[int, Record]]:
+    """These records in order, each after its number. Each block is opened once."""
+    first, records = 0, list[Record]()
+    for number in sorted(numbers):
+        if number >= first + len(records):
+            block = holding(db, number)
+            first, records = block.first, block.records()
+        yield number, records[number - first]
+
+
+def owned_by(db: Connection, traces: set[int], first: int, last: int) -> list[int]:
+    """The keys, from `first` to `last`, of the blocks that hold records of these traces."""
+    query = select(blocks.c.key, blocks.c.owners).where(blocks.c.key.between(first, last))
+    return [key for key, owners in db.execute(query) if not traces.isdisjoint(orjson.loads(owners))]
+
+
+def erase(write: Write, key: int, traces: set[int]) -> None:
+    """Blank these traces' records in one block. The others keep their numbers."""
+    block = holding(write.db, key)
+    owners = [0 if owner in traces else owner for owner in block.owners]
+    if not any(owners):
+        write.db.execute(delete(blocks).where(blocks.c.key == key))
+        return
+    pairs = zip(owners, block.records(), strict=True)
+    data = _compress([record if owner else (Origin(), b"") for owner, record in pairs])
+    changes = {"owners": orjson.dumps(owners), "data": data}
+    write.db.execute(update(blocks).where(blocks.c.key == key).values(changes))
+
+
+def _block(row: Any) -> Block:
+    return Block(row.key, Signal(row.signal), orjson.loads(row.owners), row.data)
+
+
+def _compress(records: Sequence[Record]) -> bytes:
+    if not hasattr(_local, "compressor"):
+        _local.compressor = zstandard.ZstdCompressor(level=3)
+    compressed: bytes = _local.compressor.compress(wire.pack(records))
+    return compressed

@@ -1,0 +1,220 @@
+"""The first schema."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0001"
+down_revision = None
+
+WHOLE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+
+
+def _number(name: str) -> sa.Column[int]:
+    return sa.Column(name, WHOLE, server_default="0", nullable=False)
+
+
+def _text(name: str) -> sa.Column[str]:
+    return sa.Column(name, sa.Text(), nullable=False)
+
+
+def upgrade() -> None:
+    op.create_table(
+        "approvals",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _number("session"),
+        _number("run"),
+        _number("requested_ns"),
+        _number("expires_ns"),
+        _text("state"),
+        sa.Column("request", sa.LargeBinary(), nullable=False),
+        sa.Column("resolution", sa.LargeBinary(), nullable=True),
+        sa.Column("control", WHOLE, nullable=True),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("approvals_by_session", "approvals", ["session", "state"])
+    op.create_index("approvals_by_state", "approvals", ["state", "key"])
+    op.create_table(
+        "blob_uses",
+        _text("digest"),
+        _number("trace"),
+        sa.PrimaryKeyConstraint("digest", "trace"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "blobs",
+        _text("digest"),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_table(
+        "blocks",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("signal"),
+        sa.Column("owners", sa.LargeBinary(), nullable=False),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_table(
+        "controls",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _number("session"),
+        _number("created_ns"),
+        _number("updated_ns"),
+        _number("version"),
+        sa.Column("message", sa.LargeBinary(), nullable=False),
+        sa.Column("exact", sa.LargeBinary(), nullable=True),
+        _text("digest"),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("controls_by_session", "controls", ["session", "version"])
+    op.create_table("counters", _text("name"), _number("value"), sa.PrimaryKeyConstraint("name"))
+    op.create_table(
+        "erasures",
+        sa.Column("trace", WHOLE, autoincrement=False, nullable=False),
+        _number("first_block"),
+        _number("last_block"),
+        sa.PrimaryKeyConstraint("trace"),
+    )
+    op.create_table(
+        "events",
+        _number("run"),
+        _number("sequence"),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("run", "sequence"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "logs",
+        _number("trace"),
+        _text("span_key"),
+        _text("digest"),
+        _number("record"),
+        sa.PrimaryKeyConstraint("trace", "span_key", "digest"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "receipts",
+        _number("control"),
+        _number("run"),
+        _text("state"),
+        _text("detail"),
+        _number("stage"),
+        sa.PrimaryKeyConstraint("control", "run"),
+    )
+    op.create_index(
+        "receipts_open",
+        "receipts",
+        ["run"],
+        sqlite_where=sa.text("stage < 2"),
+        postgresql_where=sa.text("stage < 2"),
+    )
+    op.create_table(
+        "runs",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _number("session"),
+        _number("event_count"),
+        _number("started_ns"),
+        _number("ended_ns"),
+        _number("open_drift"),
+        _number("version"),
+        _text("status"),
+        _text("own_status"),
+        _number("claimed_ns"),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("runs_by_session", "runs", ["session", "started_ns", "key"])
+    op.create_index(
+        "runs_watched",
+        "runs",
+        ["claimed_ns"],
+        sqlite_where=sa.text("claimed_ns > 0"),
+        postgresql_where=sa.text("claimed_ns > 0"),
+    )
+    op.create_table(
+        "sessions",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _text("title"),
+        _text("status"),
+        _number("attention"),
+        _number("started_ns"),
+        _number("active_ns"),
+        _number("updated_ns"),
+        _number("span_count"),
+        _number("version"),
+        sa.Column("state", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("sessions_by_version", "sessions", ["version"])
+    op.create_index("sessions_in_order", "sessions", ["attention", "active_ns", "key"])
+    op.create_table(
+        "spans",
+        _number("trace"),
+        _text("span_id"),
+        _text("parent_id"),
+        _text("name"),
+        _text("kind"),
+        _text("agent"),
+        _text("status"),
+        _number("start_ns"),
+        _number("end_ns"),
+        _number("record"),
+        _number("version"),
+        _text("task_id"),
+        _text("handoff_to"),
+        _text("model"),
+        _text("provider"),
+        _text("run_id"),
+        _text("benchmark_id"),
+        _number("counted"),
+        _number("input_tokens"),
+        _number("output_tokens"),
+        _number("cache_read_tokens"),
+        _number("cache_write_tokens"),
+        sa.Column("cost_usd", sa.Double(), nullable=False),
+        _text("own_kind"),
+        _text("own_agent"),
+        _text("own_status"),
+        _text("own_session"),
+        _text("service"),
+        _text("delegate"),
+        _number("flags"),
+        sa.PrimaryKeyConstraint("trace", "span_id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "tags",
+        _number("session"),
+        _text("tag"),
+        sa.PrimaryKeyConstraint("session", "tag"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "traces",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _number("session"),
+        _number("joined"),
+        _number("version"),
+        _number("first_block"),
+        _number("last_block"),
+        _number("claimed_ns"),
+        sa.Column("tally", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_index("traces_by_session", "traces", ["session", "version"])
+    op.create_index(
+        "traces_watched",
+        "traces",
+        ["claimed_ns"],
+        sqlite_where=sa.text("claimed_ns > 0"),
+        postgresql_where=sa.text("claimed_ns > 0"),
+    )

@@ -1,0 +1,229 @@
+"""The tables. A change here needs a revision in `migrations/versions`.
+
+A `version` column holds the number of the write that last changed the row. Writes commit in
+that order, so a reader that has seen version N misses nothing by asking for more than N.
+A column named `session`, `run` or `trace` holds a key, and its rows are deleted with that one.
+A `key` is never used twice. Times are nanoseconds since 1970.
+"""
+
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Double,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    PrimaryKeyConstraint,
+    Table,
+    Text,
+    text,
+)
+from sqlalchemy.types import TypeEngine
+
+metadata = MetaData()
+# SQLite makes a key its row id only if the type is spelled INTEGER.
+Whole = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def _required(kind: TypeEngine[Any] | type[TypeEngine[Any]], *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _numbers(*names: str) -> list[Column[int]]:
+    return [Column(name, Whole, nullable=False, server_default="0") for name in names]
+
+
+def _partial(name: str, column: str, where: str) -> Index:
+    return Index(name, column, sqlite_where=text(where), postgresql_where=text(where))
+
+
+#: See `Counter`.
+counters = Table(
+    "counters",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_numbers("value"),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    *_required(Text, "title", "status"),
+    # 1 while it needs a person.
+    *_numbers("attention"),
+    # `active_ns` is the start of its latest run or trace.
+    *_numbers("started_ns", "active_ns", "updated_ns", "span_count", "version"),
+    # A `SessionState`, as JSON.
+    *_required(LargeBinary, "state"),
+    Index("sessions_in_order", "attention", "active_ns", "key"),
+    Index("sessions_by_version", "version"),
+)
+
+#: What a session can be filtered by, such as `agent:writer`.
+tags = Table(
+    "tags",
+    metadata,
+    *_numbers("session"),
+    *_required(Text, "tag"),
+    PrimaryKeyConstraint("session", "tag"),
+    sqlite_with_rowid=False,
+)
+
+traces = Table(
+    "traces",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    # `joined` is the version at which it entered its session. Session 0 means none.
+    *_numbers("session", "joined", "version"),
+    # All its records, superseded ones too, lie in this range of blocks.
+    *_numbers("first_block", "last_block"),
+    # When its sender last claimed it. 0 unless it came over the agent socket, has open spans
+    # and is not lost.
+    *_numbers("claimed_ns"),
+    # A `Tally`, as JSON.
+    *_required(LargeBinary, "tally"),
+    Index("traces_by_session", "session", "version"),
+    _partial("traces_watched", "claimed_ns", "claimed_ns > 0"),
+)
+
+#: One `SpanRow` for each span, with ids as hex. Its payloads are in `blocks`, at `record`.
+spans = Table(
+    "spans",
+    metadata,
+    *_numbers("trace"),
+    *_required(Text, "span_id", "parent_id", "name", "kind", "agent", "status"),
+    *_numbers("start_ns", "end_ns", "record", "version"),
+    *_required(Text, "task_id", "handoff_to", "model", "provider", "run_id", "benchmark_id"),
+    # Sum these only where `counted` is 1. A cost below 0 is unknown.
+    *_numbers("counted", "input_tokens", "output_tokens"),
+    *_numbers("cache_read_tokens", "cache_write_tokens"),
+    *_required(Double, "cost_usd"),
+    # What the span says of itself, from which its trace is resolved again.
+    *_required(Text, "own_kind", "own_agent", "own_status", "own_session", "service", "delegate"),
+    *_numbers("flags"),
+    PrimaryKeyConstraint("trace", "span_id"),
+    sqlite_with_rowid=False,
+)
+
+#: Where to find the log records that hold a span's content.
+logs = Table(
+    "logs",
+    metadata,
+    *_numbers("trace"),
+    # `span_key` is a `JoinedLog.key` as hex. The digest tells a record that was sent again.
+    *_required(Text, "span_key", "digest"),
+    *_numbers("record"),
+    PrimaryKeyConstraint("trace", "span_key", "digest"),
+    sqlite_with_rowid=False,
+)
+
+#: Spans and log records as they arrived, after masking, numbered from 1 across all blocks.
+blocks = Table(
+    "blocks",
+    metadata,
+    # The number of its last record.
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    *_required(Text, "signal"),
+    # Each record's trace key, or 0 once it is erased, as a JSON array.
+    *_required(LargeBinary, "owners"),
+    # An OTLP export request, compressed with zstd.
+    *_required(LargeBinary, "data"),
+)
+
+#: Large data URIs, lifted out of spans and kept once, compressed with zstd.
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    *_required(LargeBinary, "data"),
+)
+
+blob_uses = Table(
+    "blob_uses",
+    metadata,
+    *_required(Text, "digest"),
+    *_numbers("trace"),
+    PrimaryKeyConstraint("digest", "trace"),
+    sqlite_with_rowid=False,
+)
+
+#: Deleted traces whose content is still to be taken out of blocks and the search index.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("trace", Whole, primary_key=True, autoincrement=False),
+    *_numbers("first_block", "last_block"),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    *_numbers("session", "event_count", "started_ns", "ended_ns", "open_drift", "version"),
+    # `own_status` is what its events say. `status` is that, or lost.
+    *_required(Text, "status", "own_status"),
+    # When its process last claimed it. 0 once it has ended or is lost.
+    *_numbers("claimed_ns"),
+    Index("runs_by_session", "session", "started_ns", "key"),
+    _partial("runs_watched", "claimed_ns", "claimed_ns > 0"),
+)
+
+events = Table(
+    "events",
+    metadata,
+    *_numbers("run", "sequence"),
+    # A pilothouse.v1.Event.
+    *_required(LargeBinary, "data"),
+    PrimaryKeyConstraint("run", "sequence"),
+    sqlite_with_rowid=False,
+)
+
+controls = Table(
+    "controls",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    *_numbers("session", "created_ns", "updated_ns", "version"),
+    # A `ControlMessage` as JSON, masked.
+    *_required(LargeBinary, "message"),
+    # The same unmasked, only if that differs and only until every receipt is final.
+    Column("exact", LargeBinary),
+    # Of the unmasked message, to tell a repeat from a reused id.
+    *_required(Text, "digest"),
+    Index("controls_by_session", "session", "version"),
+)
+
+#: What has become of one control in one run.
+receipts = Table(
+    "receipts",
+    metadata,
+    *_numbers("control", "run"),
+    *_required(Text, "state", "detail"),
+    # How far it has come: see `Stage`.
+    *_numbers("stage"),
+    PrimaryKeyConstraint("control", "run"),
+    _partial("receipts_open", "run", "stage < 2"),
+)
+
+approvals = Table(
+    "approvals",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    *_numbers("session", "run", "requested_ns", "expires_ns"),
+    *_required(Text, "state"),
+    # A pilothouse.v1.ApprovalRequested, and its ApprovalResolved.
+    *_required(LargeBinary, "request"),
+    Column("resolution", LargeBinary),
+    # The control that carries the first answer.
+    Column("control", Whole),
+    Index("approvals_by_state", "state", "key"),
+    Index("approvals_by_session", "session", "state"),
+)

@@ -1,0 +1,76 @@
+"""Finding sessions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, or_, select
+
+from pilothouse.store.dialect import among
+from pilothouse.store.errors import NotFound
+from pilothouse.store.paging import Rows, page
+from pilothouse.store.schema import sessions, tags, traces
+from pilothouse.store.search import SearchIndex, terms
+
+_BY_ID = select(sessions).where(sessions.c.id == bindparam("id"))
+_CHANGED = (
+    select(sessions).where(sessions.c.version > bindparam("cursor")).limit(bindparam("limit"))
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Filters:
+    """A session must pass them all."""
+
+    text: str = ""
+    statuses: Sequence[str] = ()
+    tags: Sequence[str] = ()
+    since_ns: int | None = None
+    until_ns: int | None = None
+
+
+def find(db: Connection, session_id: str) -> Row[Any] | None:
+    return db.execute(_BY_ID, {"id": session_id}).first()
+
+
+def get(db: Connection, session_id: str) -> Row[Any]:
+    if row := find(db, session_id):
+        return row
+    raise NotFound(f"There is no session {session_id!r}.")
+
+
+def changed(db: Connection, cursor: int, limit: int) -> Rows:
+    return db.execute(_CHANGED, {"cursor": cursor, "limit": limit}).all()
+
+
+def count(db: Connection) -> tuple[int, int]:
+    """How many sessions, and how many spans in them."""
+    query = select(func.count(), func.coalesce(func.sum(sessions.c.span_count), 0))
+    session_count, span_count = db.execute(query).one()
+    return session_count, span_count
+
+
+def search(
+    db: Connection, index: SearchIndex, filters: Filters, limit: int, cursor: str | None
+) -> tuple[Rows, str | None]:
+    """Those that need a person first, then the latest to start a run or trace."""
+    query = select(sessions).where(*(_holds(index, term) for term in terms(filters.text)))
+    if filters.statuses:
+        query = query.where(sessions.c.status.in_(filters.statuses))
+    for tag in filters.tags:
+        query = query.where(exists().where(tags.c.session == sessions.c.key, tags.c.tag == tag))
+    if filters.since_ns is not None:
+        query = query.where(sessions.c.active_ns >= filters.since_ns)
+    if filters.until_ns is not None:
+        query = query.where(sessions.c.started_ns < filters.until_ns)
+    order = (sessions.c.attention, sessions.c.active_ns, sessions.c.key)
+    return page(db, query, order, limit, cursor, descending=True)
+
+
+def _holds(index: SearchIndex, term: str) -> ColumnElement[bool]:
+    part = term.rstrip("*") or term
+    return or_(
+        sessions.c.key.in_(select(traces.c.session).where(among(traces.c.key, index.find(term)))),
+        sessions.c.title.icontains(part, autoescape=True),
+        sessions.c.id.icontains(part, autoescape=True),
+    )

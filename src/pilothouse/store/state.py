@@ -1,0 +1,161 @@
+"""What is kept about each trace and session, so that neither is ever summed from its spans.
+
+These are stored as JSON. A new field needs a default, so that older rows still load.
+"""
+
+from dataclasses import dataclass, field
+from operator import add, sub
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from pilothouse.model.session import SessionStatus
+
+
+class Sums(NamedTuple):
+    """The numbers that add up from traces to their session. Append only."""
+
+    traces: int = 0
+    open_traces: int = 0
+    waiting_spans: int = 0
+    span_count: int = 0
+    errors: int = 0
+    llm_calls: int = 0
+    tool_calls: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    cost_nano_usd: int = 0
+    priced_calls: int = 0
+    unpriced_calls: int = 0
+
+
+def _zeros() -> list[int]:
+    return list(Sums())
+
+
+class _Stored:
+    @classmethod
+    def load(cls, data: bytes) -> Self:
+        return cls(**orjson.loads(data))
+
+    def dump(self) -> bytes:
+        return orjson.dumps(self.__dict__)
+
+
+@dataclass
+class Tally(_Stored):
+    """One trace's share of its session."""
+
+    sums: list[int] = field(default_factory=_zeros)
+    #: Such as `tool:search`. A trace only gains them.
+    tags: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    #: By agent: the start and id of its first span, and the agent that called it.
+    lanes: dict[str, list[Any]] = field(default_factory=dict)
+    #: Spans that wait for a person.
+    waiting: list[str] = field(default_factory=list)
+    title: str = ""
+    #: The lower, the better its title would suit the session.
+    title_rank: list[int] = field(default_factory=list)
+    #: What its root says: running until that has ended.
+    status: str = SessionStatus.RUNNING.value
+    lost: bool = False
+    start_ns: int = 0
+    last_ns: int = 0
+
+    def copy(self) -> "Tally":
+        """A shallow one: replace its lists and dicts rather than change them."""
+        return Tally(**self.__dict__)
+
+
+@dataclass
+class SessionState(_Stored):
+    # From its traces.
+    sums: list[int] = field(default_factory=_zeros)
+    tags: list[str] = field(default_factory=list)
+    labels: dict[str, str] = field(default_factory=dict)
+    #: By agent: how many traces it works in, its first start, and the agent that called it.
+    lanes: dict[str, list[Any]] = field(default_factory=dict)
+    title: str = ""
+    title_rank: list[int] = field(default_factory=list)
+    #: Of the trace that was active last.
+    outcome: str = SessionStatus.LOST.value
+    start_ns: int = 0
+    last_ns: int = 0
+    active_ns: int = 0
+    #: The version at which a trace last left it. A viewer from before must start afresh.
+    reset: int = 0
+
+    # From its runs.
+    run_count: int = 0
+    run_title: str = ""
+    run_labels: dict[str, str] = field(default_factory=dict)
+    run_status: str = ""
+    first_run_ns: int = 0
+    latest_run_ns: int = 0
+    run_ended_ns: int = 0
+    open_drift: int = 0
+    pending_approvals: int = 0
+
+    #: By client id.
+    dropped: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def totals(self) -> Sums:
+        return Sums(*self.sums)
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return self.labels | self.run_labels
+
+    @property
+    def status(self) -> str:
+        if self.run_status:
+            return self.run_status
+        _, open_traces, waiting_spans = self.sums[:3]
+        if waiting_spans:
+            return SessionStatus.WAITING.value
+        return SessionStatus.RUNNING.value if open_traces else self.outcome
+
+    def all_tags(self) -> set[str]:
+        agents = (f"agent:{agent}" for agent in self.lanes)
+        labels = (f"label:{name}:{value}" for name, value in self.all_labels.items())
+        return {*self.tags, *agents, *labels}
+
+    def update(self, old: Tally, new: Tally) -> bool:
+        """Take in how a trace has changed. Returns whether `all_tags` may have changed too."""
+        self.sums = list(map(add, self.sums, map(sub, new.sums, old.sums)))
+        if new.last_ns >= self.last_ns:
+            self.last_ns = new.last_ns
+            self.outcome = SessionStatus.LOST.value if new.lost else new.status
+        if new.start_ns != old.start_ns:
+            self.start_ns = min(self.start_ns or new.start_ns, new.start_ns)
+            self.active_ns = max(self.active_ns, new.start_ns)
+        if new.title and (not self.title or new.title_rank <= self.title_rank):
+            self.title, self.title_rank = new.title, new.title_rank
+        retag = new.lanes != old.lanes and self._update_lanes(old, new)
+        if new.tags != old.tags and (gained := set(new.tags).difference(self.tags)):
+            self.tags, retag = [*self.tags, *gained], True
+        if new.labels != old.labels and not new.labels.items() <= self.labels.items():
+            self.labels, retag = self.labels | new.labels, True
+        return retag
+
+    def without_traces(self) -> "SessionState":
+        blank = SessionState().__dict__
+        names = list(blank)[: list(blank).index("reset")]
+        return SessionState(**self.__dict__ | {name: blank[name] for name in names})
+
+    def _update_lanes(self, old: Tally, new: Tally) -> bool:
+        before = set(self.lanes)
+        for agent in old.lanes.keys() - new.lanes.keys():
+            self.lanes[agent][0] -= 1
+            if not self.lanes[agent][0]:
+                del self.lanes[agent]
+        for agent, (start_ns, _, caller) in new.lanes.items():
+            lane = self.lanes.setdefault(agent, [0, start_ns, caller])
+            lane[0] += agent not in old.lanes
+            if start_ns <= lane[1]:
+                lane[1:] = start_ns, caller
+        return before != self.lanes.keys()
