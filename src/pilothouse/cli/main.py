@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from pilothouse.cli.serve import serve
+from pilothouse.cli import connect, demo, serve, sessions, tail, transfer
+from pilothouse.cli.demo import demo
 from pilothouse.model.errors import PilothouseError
 
 app = typer.Typer(
@@ -14,7 +15,14 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.command()(serve)
+app.command()(demo.demo)
+app.command()(serve.serve)
+app.command()(connect.connect)
+app.command()(sessions.sessions)
+app.command()(tail.tail)
+app.command()(transfer.export)
+app.command("import")(transfer.import_)
+app.command()(demo)
 
 
 def _print_version(asked: bool) -> None:

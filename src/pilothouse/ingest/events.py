@@ -11,7 +11,8 @@ from pilothouse.ingest.ledger import Ledger, SessionEntry
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp.content import MAX_TITLE
-from pilothouse.otlp.reader import MAX_SESSION_ID, label
+from pilothouse.otlp.reader import MAX_SESSION_ID
+from pilothouse.otlp.values import label
 from pilothouse.store import runs
 from pilothouse.store.controls import ApprovalState
 from pilothouse.store.counters import Counter

@@ -5,11 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
-
 from pilothouse.model.prices import Prices
-from pilothouse.otlp import content, logs
-from pilothouse.otlp.normal import Content
+from pilothouse.otlp import content
 from pilothouse.otlp.reader import Reader
 from pilothouse.otlp.wire import Origin
 from pilothouse.store import blocks
@@ -74,7 +71,7 @@ def _texts(step: Iterable[Block], seen: set[int]) -> dict[int, str]:
 def _words(signal: Signal, reader: Reader, raw: bytes) -> list[str]:
     try:
         if signal is Signal.LOGS:
-            return content.search_texts(Content(result=logs.note(LogRecord.FromString(raw)).fields))
+            return content.log_texts(raw)
         row = reader.row(raw)
         texts = content.search_texts(content.read(raw, row.own_kind))
     except Exception:  # One odd record must not hold up all that came after it.

@@ -39,6 +39,7 @@ class TraceEntry:
     first_block: int
     last_block: int
     claimed_ns: int
+    heard_ns: int
     tally: Tally
 
 
@@ -74,7 +75,7 @@ class Ledger:
         self._load(_SESSIONS_BY_KEY, {entry.session for entry in found.values()})
         for new in ids:
             if new not in found:
-                found[new] = TraceEntry(self._write.new_key(), new, 0, 0, 0, 0, 0, 0, Tally())
+                found[new] = TraceEntry(self._write.new_key(), new, 0, 0, 0, 0, 0, 0, 0, Tally())
         return found
 
     def prefetch(self, session_ids: Iterable[str]) -> None:
@@ -175,5 +176,7 @@ class Ledger:
 
 
 def _trace_values(t: TraceEntry) -> tuple[object, ...]:
-    blocks = t.first_block, t.last_block
-    return t.key, t.id, t.session, t.joined, t.version, *blocks, t.claimed_ns, t.tally.dump()
+    return (
+        t.key, t.id, t.session, t.joined, t.version, t.first_block, t.last_block, t.claimed_ns,
+        t.heard_ns, t.tally.dump(),
+    )  # fmt: skip

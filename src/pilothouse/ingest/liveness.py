@@ -13,7 +13,8 @@ from pilothouse.ingest.spans import mark_open_spans
 from pilothouse.ingest.tally import with_lost
 from pilothouse.model.control import ControlState
 from pilothouse.model.session import SessionStatus
-from pilothouse.otlp.reader import MAX_SESSION_ID, label
+from pilothouse.otlp.reader import MAX_SESSION_ID
+from pilothouse.otlp.values import label
 from pilothouse.store.controls import OPEN, ApprovalState, Stage
 from pilothouse.store.dialect import among
 from pilothouse.store.schema import approvals, receipts, runs, traces
@@ -71,8 +72,8 @@ def claim(write: Write, run_ids: Collection[str], trace_ids: Collection[str]) ->
         for run in db.execute(lost).all():
             _set_run(write, ledger, run, lost=False)
     if trace_ids:
-        claimed = among(traces.c.id, trace_ids)
-        db.execute(update(traces).where(claimed, traces.c.claimed_ns > 0).values(now))
+        claimed, alive = among(traces.c.id, trace_ids), now | {"heard_ns": write.now_ns}
+        db.execute(update(traces).where(claimed, traces.c.claimed_ns > 0).values(alive))
         idle = select(traces.c.id, traces.c.tally).where(claimed, traces.c.claimed_ns == 0)
         found = [row.id for row in db.execute(idle) if Tally.load(row.tally).lost]
         set_traces(write, ledger, found, lost=False)
@@ -96,6 +97,7 @@ def set_traces(write: Write, ledger: Ledger, ids: Collection[str], *, lost: bool
     for entry in ledger.traces(ids).values() if ids else ():
         if entry.version:
             mark_open_spans(write, entry.key, lost=lost)
+            entry.heard_ns = max(entry.heard_ns, entry.tally.last_ns)
             entry.claimed_ns = 0 if lost else write.now_ns
             session = ledger.session(entry.session) if entry.session else None
             ledger.place(entry, with_lost(entry.tally, lost), session)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, bindparam, or_, select
 
 from pilothouse.drift import Step
-from pilothouse.drift.text import canonical
+from pilothouse.model.masking import MASK, NOT_CAPTURED
 from pilothouse.model.prices import context_window
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.model.text import to_json, to_text
@@ -22,8 +22,8 @@ log = logging.getLogger(__name__)
 
 #: So many spans' content is in memory at once.
 _CHUNK = 512
-#: What instrumentation writes in place of content that it was told to hide.
-_HIDDEN = frozenset({"__REDACTED__", "[REDACTED]", "<redacted>", "REDACTED"})
+#: Each stands where content was, so two texts that hold one may have differed.
+_HIDDEN = (MASK, NOT_CAPTURED, "__REDACTED__")
 
 
 class Ended(NamedTuple):
@@ -105,16 +105,19 @@ def _step(row: Ended, raw: bytes, notes: list[bytes]) -> Step:
     else:
         _fill_reply(step, read, row)
     if read.error and not step.output:
-        step.output = read.error.message or read.error.type or None
+        step.output = _captured(read.error.message or read.error.type or None)
     return step
 
 
 def _fill_call(step: Step, read: Content) -> None:
+    if read.arguments == read.result == {}:  # ADK writes this when told to keep content out.
+        return
     step.input, step.output = _captured(read.arguments), _captured(read.result)
     if step.input and isinstance(read.arguments, str):
-        # Plain text, or JSON that the sender cut short, is not the model's mistake.
-        broken = step.error and step.input.startswith('{"') and canonical(step.input) is None
-        step.input = step.input if broken else to_json(step.input)
+        if not step.input.startswith('{"'):
+            step.input = to_json(step.input)
+        elif not step.error:  # It worked, so it was whole until its sender cut it short.
+            step.input = None
 
 
 def _fill_reply(step: Step, read: Content, row: Ended) -> None:
@@ -128,4 +131,4 @@ def _fill_reply(step: Step, read: Content, row: Ended) -> None:
 
 def _captured(value: object) -> str | None:
     text = None if value is None else to_text(value)
-    return None if text is not None and len(text) < 16 and text in _HIDDEN else text
+    return None if text is None or any(mark in text for mark in _HIDDEN) else text

@@ -24,7 +24,7 @@ _OPTIONS = [
 @asynccontextmanager
 async def listening(services: Services, port: int) -> AsyncIterator[None]:
     server = grpc.aio.server(options=_OPTIONS)
-    methods = {
+    methods: dict[str, dict[str, grpc.RpcMethodHandler[bytes, bytes]]] = {
         export.grpc_service: {
             "Export": grpc.unary_unary_rpc_method_handler(partial(_export, services, export))
         }

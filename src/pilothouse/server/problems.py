@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from google.protobuf.message import Message
-from google.rpc import code_pb2
-from google.rpc.status_pb2 import Status
+from google.rpc import code_pb2, status_pb2  # type: ignore[import-untyped]
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
 from starlette.responses import JSONResponse, Response
@@ -62,7 +61,7 @@ def problem(
         headers = {"Retry-After": str(RETRY_SECONDS)}
     if request.scope["path"].startswith("/v1/"):
         code = _CODES.get(status, code_pb2.INVALID_ARGUMENT)
-        return otlp_reply(request, Status(code=code, message=detail), status, headers)
+        return otlp_reply(request, status_pb2.Status(code=code, message=detail), status, headers)
     return JSONResponse({"detail": detail}, status, headers)
 
 

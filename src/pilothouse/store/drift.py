@@ -1,13 +1,11 @@
 """What the server knows of drift: its own findings, people's judgements, and agents' profiles."""
 
-from collections.abc import Collection
 from typing import Any
 
-from sqlalchemy import Connection, Row, or_, select
+from sqlalchemy import Connection, Row, Select, or_, select
 
 from pilothouse.drift import Profile
 from pilothouse.model.v1.events_pb2 import DriftDetected, Event, FindingDismissed
-from pilothouse.store.dialect import among
 from pilothouse.store.schema import dismissals, findings, marks, profiles, traces
 from pilothouse.store.state import SessionState
 
@@ -42,9 +40,8 @@ def events_of(db: Connection, session: Row[Any]) -> list[Event]:
     return sorted(found, key=lambda event: event.time_unix_nano)
 
 
-def marks_of(db: Connection, session_keys: Collection[int]) -> dict[int, Row[Any]]:
-    rows = db.execute(select(marks).where(among(marks.c.session, session_keys)))
-    return {row.session: row for row in rows}
+def mark_of(db: Connection, session: int) -> Row[Any] | None:
+    return db.execute(select(marks).where(marks.c.session == session)).first()
 
 
 def all_profiles(db: Connection) -> dict[str, Profile]:
@@ -52,5 +49,5 @@ def all_profiles(db: Connection) -> dict[str, Profile]:
     return {row.agent: Profile.from_json(row.profile) for row in rows}
 
 
-def _traces_of(session: Row[Any]) -> Any:
+def _traces_of(session: Row[Any]) -> Select[Any]:
     return select(traces.c.key).where(traces.c.session == session.key)

@@ -86,6 +86,8 @@ traces = Table(
     # When its sender last claimed it. 0 unless it came over the agent socket, has open spans
     # and is not lost.
     *_numbers("claimed_ns"),
+    # When it was last known to be alive, which is where its lost spans end.
+    *_numbers("heard_ns"),
     # A `Tally`, as JSON.
     *_required(LargeBinary, "tally"),
     Index("traces_by_session", "session", "version"),

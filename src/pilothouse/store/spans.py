@@ -88,7 +88,10 @@ _COLUMNS = {
     **{name: spans.c[name] for name in ("span_id", "parent_id", "trace", "name", "kind", "agent")},
     **{name: spans.c[name] for name in ("status", "task_id", "handoff_to")},
     "start": _offset(spans.c.start_ns),
-    "end": case((spans.c.end_ns > 0, _offset(spans.c.end_ns))),
+    "end": case(
+        (spans.c.end_ns > 0, _offset(spans.c.end_ns)),
+        (spans.c.status == SpanStatus.LOST.value, _offset(traces.c.heard_ns)),
+    ),
 }
 _cursor = bindparam("cursor")
 _TIMELINE = of_session(

@@ -49,6 +49,8 @@ class ApprovalView(Shape):
     tool: str
     #: For a budget: `resource`, `used` and `limit`.
     arguments: dict[str, Any]
+    #: The same as text, since JavaScript would round a large integer.
+    arguments_json: str
     agent: str
     task_id: str
     span_id: str
@@ -103,6 +105,7 @@ def approval_view(row: Row[Any]) -> ApprovalView:
         prompt=request.prompt,
         tool=request.tool,
         arguments=arguments_of(request),
+        arguments_json=request.arguments or "{}",
         agent=request.agent,
         task_id=request.task_id,
         span_id=request.span_id,

@@ -56,6 +56,8 @@ class RunView(Shape):
     input: str
     output: str
     reason: str
+    #: Set if it ended to wait for a person in its framework's own way.
+    waiting_for: str
     cause: StopCause | None
     goals: list[GoalView]
     plan: PlanView | None
@@ -80,6 +82,7 @@ def run_view(run_id: str, status: SessionStatus, fold: RunFold) -> RunView:
         input=run.input,
         output=run.output,
         reason=run.reason,
+        waiting_for=run.waiting_for,
         cause=run.stop_cause,
         goals=[GoalView(id=goal.id, summary=goal.summary) for goal in run.goals],
         plan=_plan(fold) if run.plan.tasks else None,

@@ -80,6 +80,8 @@ def why_uncontrollable(state: SessionState) -> str:
         return "This session only sends telemetry. Wrap its agent with Pilothouse to steer it."
     if state.status == SessionStatus.LOST:
         return "The agent has stopped reporting. Controls return if it reconnects."
+    if state.status == SessionStatus.WAITING:
+        return "The run has ended to wait for an answer in its own application."
     return "The run has ended."
 
 

@@ -20,7 +20,7 @@ class Columns(Shape):
     status: list[SpanStatus]
     #: Milliseconds from `origin_ms`.
     start: list[float]
-    #: None while it runs.
+    #: None while it runs. A lost span ends when its process was last heard from.
     end: list[float | None]
     task_id: list[str]
     handoff_to: list[str]

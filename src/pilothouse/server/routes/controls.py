@@ -2,6 +2,7 @@
 
 import asyncio
 from functools import partial
+from typing import Any
 
 from fastapi import APIRouter
 
@@ -29,7 +30,7 @@ async def send_control(
     server: Server, author: Author, session_id: str, body: ControlRequest
 ) -> ControlView:
     """It answers once the control is stored. A 409 means that there is no live run."""
-    fields = body.model_dump() | {"id": body.id or new_id(), "author": author}
+    fields: dict[str, Any] = body.model_dump() | {"id": body.id or new_id(), "author": author}
     message = ControlMessage(**fields)
     control = seal(message, server.intake.masker)
     job = partial(send, session_id=session_id, control=control)

@@ -206,6 +206,7 @@ def upgrade() -> None:
         _number("first_block"),
         _number("last_block"),
         _number("claimed_ns"),
+        _number("heard_ns"),
         sa.Column("tally", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("id"),

@@ -1,0 +1,110 @@
+"""Writes the server's own findings, and what people say of findings and sessions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from sqlalchemy import delete, func, select, update
+
+from pilothouse.ingest.ledger import Ledger
+from pilothouse.model.drift import DriftKind, Finding, Severity
+from pilothouse.store import sessions
+from pilothouse.store.dialect import among, upsert
+from pilothouse.store.drift import findings_of
+from pilothouse.store.errors import NotFound
+from pilothouse.store.schema import dismissals, findings, marks, traces
+from pilothouse.store.writer import Write
+
+_SAVE = upsert(findings, update=["severity", "cleared_ns", "finding"])
+_DISMISS = upsert(dismissals)
+_MARK = upsert(marks, update=["mark", "author", "marked_ns"])
+_STALL = DriftKind.STALL.value
+
+
+@dataclass(frozen=True, slots=True)
+class Dated:
+    finding: Finding
+    raised_ns: int
+    cleared_ns: int = 0
+
+
+@dataclass(slots=True)
+class Change:
+    """What is new in one trace's findings."""
+
+    trace: int
+    #: By id.
+    found: dict[str, Dated] = field(default_factory=dict)
+    #: They come from reading the whole trace, so any others were mistaken.
+    whole: bool = False
+    #: When a stall ended, if one did.
+    resumed_ns: int = 0
+
+
+def save(write: Write, changes: Sequence[Change]) -> None:
+    db = write.db
+    known = select(traces.c.key).where(among(traces.c.key, (change.trace for change in changes)))
+    remaining = set(db.scalars(known))
+    for change in changes:
+        if change.trace not in remaining:
+            continue
+        ours = findings.c.trace == change.trace
+        if change.whole:
+            mistaken = ~among(findings.c.id, change.found)
+            db.execute(delete(findings).where(ours, mistaken, findings.c.kind != _STALL))
+        if change.resumed_ns:
+            stalls = update(findings).where(ours, findings.c.kind == _STALL)
+            db.execute(stalls.where(findings.c.cleared_ns == 0).values(cleared_ns=change.resumed_ns))
+        _SAVE.run_many(db, [_values(write, change.trace, each) for each in change.found.values()])
+    _recount(write, remaining)
+
+
+def dismiss(write: Write, session_id: str, finding_id: str, author: str, *, of_run: bool) -> bool:
+    """False if it already was. `of_run` says that it is among the events of the session's runs."""
+    session = sessions.get(write.db, session_id)
+    own = [row.trace for row in findings_of(write.db, session) if row.id == finding_id]
+    if not (own or of_run):
+        raise NotFound(f"This session has no finding {finding_id!r}.")
+    # A trace may yet move to another session, and its dismissals go with it.
+    owner = (0, own[0]) if own else (session.key, 0)
+    first = _DISMISS.run_many(write.db, [(*owner, finding_id, author, write.now_ns)])
+    _recount(write, own, session.key)
+    return bool(first)
+
+
+def mark(write: Write, session_id: str, verdict: str | None, author: str) -> None:
+    key = sessions.get(write.db, session_id).key
+    if verdict:
+        _MARK.run_many(write.db, [(key, verdict, author, write.now_ns)])
+    else:
+        write.db.execute(delete(marks).where(marks.c.session == key))
+    _recount(write, (), key)
+
+
+def _values(write: Write, trace: int, dated: Dated) -> tuple[object, ...]:
+    finding, message = dated.finding, dated.finding.to_message()
+    message.cleared = False
+    about = finding.id, finding.kind.value, finding.severity.value
+    times = dated.raised_ns, dated.cleared_ns
+    return trace, *about, *times, write.version, message.SerializeToString()
+
+
+def _recount(write: Write, trace_keys: Iterable[int], session: int = 0) -> None:
+    """Bring these traces' share of their sessions up to date, and tell the sessions' viewers."""
+    db, ledger, keys = write.db, Ledger(write), list(trace_keys)
+    dismissed = select(dismissals.c.finding).where(dismissals.c.trace == findings.c.trace)
+    standing = db.execute(
+        select(findings.c.trace, func.count(), func.count().filter(findings.c.kind == _STALL))
+        .where(among(findings.c.trace, keys), findings.c.id.not_in(dismissed))
+        .where(findings.c.cleared_ns == 0, findings.c.severity != Severity.INFO.value)
+        .group_by(findings.c.trace)
+    )
+    counts = {trace: (count, stalls > 0) for trace, count, stalls in standing}
+    ids = db.scalars(select(traces.c.id).where(among(traces.c.key, keys))).all()
+    for entry in ledger.traces(ids).values():
+        tally, version = entry.tally.copy(), entry.version
+        tally.open_drift, tally.stalled = counts.get(entry.key, (0, False))
+        ledger.place(entry, tally, ledger.session(entry.session) if entry.session else None)
+        entry.version = version  # No span has changed, so what is cached of them still holds.
+    if session:
+        ledger.session(session)
+    ledger.save()

@@ -1,0 +1,200 @@
+"""The follower that runs the drift detectors over sessions that have no run of their own."""
+
+import hashlib
+import threading
+import time
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from sqlalchemy import Connection, Row, exists, select, text
+
+from pilothouse.drift import Monitor, Profile, Step
+from pilothouse.drift.stall import stall
+from pilothouse.ingest import findings, steps
+from pilothouse.ingest.findings import Change, Dated
+from pilothouse.ingest.profiles import profile_for
+from pilothouse.model.session import SessionStatus
+from pilothouse.model.spans import SpanKind
+from pilothouse.store import counters, drift, schema
+from pilothouse.store.blocks import Block, Signal
+from pilothouse.store.counters import Counter
+from pilothouse.store.dialect import among
+from pilothouse.store.schema import runs, spans, traces
+from pilothouse.store.state import Tally
+from pilothouse.store.store import Store
+from pilothouse.store.writer import Write
+
+#: How many traces keep a monitor. Any other is read from its start when more of it comes.
+_MAX_TRACES = 4096
+#: A trace that took fewer seconds than this to read is read again as soon as that is needed.
+_QUICK = 0.01
+#: Any other waits for this many times as long as it took.
+_PATIENCE = 20
+
+_UNGATED = select(traces.c.key, traces.c.id, traces.c.version, traces.c.tally).where(
+    traces.c.session > 0, ~exists().where(runs.c.session == traces.c.session)
+)
+
+
+@dataclass(slots=True)
+class _Watch:
+    """A monitor, and how far into its trace it is."""
+
+    monitor: Monitor
+    profile: Profile | None
+    record: int = 0
+    version: int = 0
+    end_ns: int = 0
+    seconds: float = 0.0
+    #: When to start again, because what it has seen was out of order or has been revised.
+    reread_at: float | None = None
+    #: By the monitor's id for each.
+    open: dict[str, Dated] = field(default_factory=dict)
+
+
+class Watcher:
+    """Steps are fed as they come. Spans come in any order, and a child learns its agent only from
+    its parent, so a trace may have to be read again. A finding's id is made from its evidence,
+    so it is then the same finding.
+    """
+
+    def __init__(self, store: Store, stall_after: float) -> None:
+        self._store, self._stall_after = store, stall_after
+        self._lock = threading.Lock()
+        self._watches: dict[int, _Watch] = {}
+        #: For each trace with an open span: its version, and since when it has had it.
+        self._silences: dict[int, tuple[int, float]] = {}
+        with store.snapshot() as db:
+            self.position = self._saved = counters.read(db)[Counter.WATCHED]
+
+    def follow(self, found: list[Block]) -> None:
+        with self._lock, self._store.snapshot() as db:
+            rows = _ungated(db, {trace for block in found for trace in block.owners})
+            wanted = {row.key for row in rows}
+            blocks = [block for block in found if not wanted.isdisjoint(block.owners)]
+            logged = {trace for b in blocks if b.signal is Signal.LOGS for trace in b.owners}
+            at_hand = {
+                number: raw
+                for block in blocks
+                for number, (_, raw) in enumerate(block.records(), block.first)
+            }
+            self._read(db, rows, found[-1].key, logged, at_hand)
+
+    def tick(self) -> None:
+        """Do what follows from time passing. Call it every second or so, off the event loop."""
+        with self._lock, self._store.snapshot() as db:
+            now = time.monotonic()
+            due = [key for key, w in self._watches.items() if w.reread_at and w.reread_at <= now]
+            for key in due:
+                del self._watches[key]
+            if due:
+                self._read(db, _ungated(db, due), self.position, (), {})
+            if (stalls := self._stalls(db, now)) or self._saved != self.position:
+                self._save(stalls, self.position)
+
+    def _read(
+        self,
+        db: Connection,
+        rows: Iterable[Row[Any]],
+        until: int,
+        logged: Collection[int],
+        at_hand: Mapping[int, bytes],
+    ) -> None:
+        profiles, changes, kept = drift.all_profiles(db), [], {}
+        for row in rows:
+            tally, started = Tally.load(row.tally), time.thread_time()
+            profile = profile_for(profiles, tally)
+            # It is put back once its findings are stored, so a failed write loses none.
+            watch, new = self._watches.pop(row.key, None), []
+            if watch:
+                new = steps.ended(db, row.key, until, record=watch.record, version=watch.version)
+                sound = row.key not in logged and watch.profile == profile and _follows(watch, new)
+                if not sound and watch.seconds < _QUICK:
+                    watch = None
+                elif not sound:
+                    watch.reread_at = watch.reread_at or time.monotonic() + _PATIENCE * watch.seconds
+                    new = [step for step in new if _follows(watch, [step])]
+            change = Change(row.key, whole=watch is None)
+            if watch is None:
+                watch, new = _Watch(Monitor(profile=profile), profile), steps.ended(db, row.key, until)
+            _feed(watch, zip(new, steps.steps(db, row.key, new, at_hand), strict=True), row.id, change)
+            watch.record, watch.version = until, row.version
+            watch.seconds += time.thread_time() - started
+            if tally.stalled and self._silences.get(row.key, (0, 0))[0] != row.version:
+                change.resumed_ns = time.time_ns()
+            changes.append(change)
+            if tally.status == SessionStatus.RUNNING or watch.seconds >= _QUICK:
+                kept[row.key] = watch
+        had = _with_findings(db, [change.trace for change in changes if change.whole])
+        if changes := [c for c in changes if c.found or c.resumed_ns or c.trace in had]:
+            self._save(changes, until)
+        self.position = until
+        self._watches |= kept
+        if (excess := len(self._watches) - _MAX_TRACES) > 0:
+            for key in [key for key, w in self._watches.items() if not w.reread_at][:excess]:
+                del self._watches[key]
+
+    def _stalls(self, db: Connection, now: float) -> list[Change]:
+        """Traces whose sender is alive and has a span open, but has sent nothing for too long."""
+        silences, stalls = {}, []
+        # Spelled as in the index, which a bound parameter would not match.
+        for row in db.execute(_UNGATED.where(text("traces.claimed_ns > 0"))).all():
+            version, since = self._silences.get(row.key, (0, now))
+            silences[row.key] = row.version, (since := since if version == row.version else now)
+            if now - since >= self._stall_after:
+                stalls += self._stall(db, row)
+        self._silences = silences
+        return stalls
+
+    def _stall(self, db: Connection, trace: Row[Any]) -> list[Change]:
+        tally, name = Tally.load(trace.tally), _name(trace.id, "stall", str(trace.version))
+        known = exists().where(schema.findings.c.trace == trace.key, schema.findings.c.id == name)
+        if tally.stalled or tally.waiting or db.scalar(select(known)):
+            return []
+        running = select(spans).where(spans.c.trace == trace.key, spans.c.end_ns == 0)
+        span = db.execute(running.order_by(spans.c.start_ns.desc()).limit(1)).one()
+        call = span.name if span.kind in (SpanKind.LLM, SpanKind.TOOL) else ""
+        found = stall(self._stall_after, agent=span.agent, waiting_on=call, span_id=span.span_id)
+        return [Change(trace.key, {name: Dated(replace(found, id=name), time.time_ns())})]
+
+    def _save(self, changes: list[Change], position: int) -> None:
+        def job(write: Write) -> None:
+            if changes:
+                findings.save(write, changes)
+            write.set(Counter.WATCHED, position)
+
+        self._store.writer.submit(job).result()
+        self._saved = position
+
+
+def _ungated(db: Connection, keys: Iterable[int]) -> list[Row[Any]]:
+    return list(db.execute(_UNGATED.where(among(traces.c.key, keys))))
+
+
+def _with_findings(db: Connection, keys: list[int]) -> set[int]:
+    column = schema.findings.c.trace
+    return set(db.scalars(select(column).where(among(column, keys)).distinct()))
+
+
+def _follows(watch: _Watch, new: list[steps.Ended]) -> bool:
+    return all(step.record > watch.record and step.end_ns >= watch.end_ns for step in new)
+
+
+def _feed(
+    watch: _Watch, new: Iterable[tuple[steps.Ended, Step]], trace_id: str, change: Change
+) -> None:
+    for ended, step in new:
+        watch.end_ns = ended.end_ns
+        for finding in watch.monitor.observe(step):
+            earlier = watch.open.pop(finding.id, None)
+            name = earlier.finding.id if earlier else _name(trace_id, finding.kind, step.span_id)
+            raised_ns = earlier.raised_ns if earlier else ended.end_ns
+            dated = Dated(replace(finding, id=name), raised_ns, ended.end_ns * finding.cleared)
+            change.found[name] = dated
+            if not finding.cleared:
+                watch.open[finding.id] = dated
+
+
+def _name(*evidence: str) -> str:
+    return hashlib.blake2b(" ".join(evidence).encode(), digest_size=12).hexdigest()
