@@ -6,6 +6,7 @@ import json
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from itertools import pairwise
 
 import anthropic
 import httpx2
@@ -16,18 +17,17 @@ from hypothesis import strategies as st
 from pydantic import BaseModel, ValidationError
 
 import pilothouse
-from pilothouse import Budget, ControlChannel, ControlMessage, RunStopped, UsageError
+from pilothouse import Budget, RunStopped, UsageError
 from pilothouse.adapters.clients import instrument
 from pilothouse.adapters.notes import PinnedNotes
 from pilothouse.model.spans import Attr
 from pilothouse.otlp.messages import messages
 from pilothouse.otlp.normal import Text, ToolCall
 from pilothouse.testing import Reply, ToolUse
+from tests.adapters.rig import NOTE, Rig
 from tests.support.mock_model import MockModel
-from tests.support.recording import Recording
 from tests.support.waiting import eventually
 
-NOTE = "Use metric units."
 HELLO = [{"role": "user", "content": "Hello."}]
 APIS = ["chat", "responses", "messages"]
 
@@ -106,16 +106,9 @@ async def settled(value):
     return await value if inspect.isawaitable(value) else value
 
 
-class Watched(Recording):
-    def __init__(self):
-        super().__init__()
-        self.control = ControlChannel()
-
+class Watched(Rig):
     def run(self, **options):
-        return pilothouse.wrap(lambda prompt: "", sinks=[self], **options).watch("a loop")
-
-    def send(self, kind, **fields):
-        return self.control.send_sync(ControlMessage(kind, **fields))
+        return self.wrap(lambda prompt: "", **options).watch("a loop")
 
 
 @pytest.fixture
@@ -252,7 +245,7 @@ def test_the_usage_chunk_is_shown_only_to_those_who_asked(cuts, asked):
     usage = {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
     body = (sse(said, usage) + "data: [DONE]\n\n").encode()
     edges = [0, *sorted(cuts), len(body) + 400]
-    parts = [body[start:end] for start, end in zip(edges, edges[1:], strict=False)]
+    parts = [body[start:end] for start, end in pairwise(edges)]
     loop = serving("chat", lambda request: httpx2.Response(200, content=iter(parts)))
     options, watched = {"stream_options": {"include_usage": True}} if asked else {}, Watched()
     with watched.run():

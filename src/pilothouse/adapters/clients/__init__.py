@@ -18,7 +18,7 @@ def instrument(client: C) -> C:
     In a run, each call is recorded with its usage, waits out a pause, counts in the budget and
     carries any guidance. Outside a run, nothing changes.
     """
-    kind = type(client)
+    kind: Any = type(client)
     if not any(base.__module__ in _SDKS for base in kind.__mro__):
         raise UsageError(
             "instrument takes an OpenAI or Anthropic client, such as openai.OpenAI() or "

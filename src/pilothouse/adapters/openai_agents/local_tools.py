@@ -1,6 +1,6 @@
 """Gates the SDK's built-in tools that run here, and names those that run at the provider.
 
-A run is given gated copies, so the agent's own tools stay as they were.
+A call is given a gated copy, so the agent's own tools stay as they were.
 """
 
 from collections.abc import Awaitable, Callable, Mapping
@@ -23,7 +23,13 @@ from agents import (
     ShellTool,
     WebSearchTool,
 )
-from agents.run_internal.tool_actions import ComputerAction
+from agents.run_internal.tool_actions import (
+    ApplyPatchAction,
+    ComputerAction,
+    CustomToolAction,
+    LocalShellAction,
+    ShellAction,
+)
 
 from pilothouse.adapters.openai_agents.runs import current_relay
 from pilothouse.adapters.openai_agents.tools import fields
@@ -33,6 +39,13 @@ from pilothouse.model.errors import ToolRejected
 from pilothouse.runtime.gate import current_gate
 
 _HOSTED = (WebSearchTool, FileSearchTool, CodeInterpreterTool, ImageGenerationTool)
+#: Where each of the SDK's actions finds its tool.
+_TOOL_FIELDS: dict[type, str] = {
+    ApplyPatchAction: "apply_patch_tool",
+    CustomToolAction: "custom_tool",
+    LocalShellAction: "local_shell_tool",
+    ShellAction: "shell_tool",
+}
 
 
 def hosted(agent: Agent[Any], *, asking: bool) -> list[str]:
@@ -161,32 +174,41 @@ def _holding(needs_approval: Any) -> Callable[..., Awaitable[bool]]:
     return hold_at_gate
 
 
+def _changed(original: Any, **changes: Any) -> Any:
+    changed = copy(original)
+    vars(changed).update(changes)
+    return changed
+
+
 def _gated_copy(tool: Any) -> Any:
-    asks = current_relay().asks
     changes: dict[str, Any]
     match tool:
-        case ShellTool(executor=execute) if execute:
-            changes = {"executor": _shell(tool, execute)}
+        case ShellTool():
+            changes = {"executor": tool.executor and _shell(tool, tool.executor)}
         case LocalShellTool():
             changes = {"executor": _local_shell(tool)}
         case CustomTool():
             changes = {"on_invoke_tool": _custom(tool)}
-        case ApplyPatchTool():
-            changes = {"editor": _Editor(tool)}
-        case HostedMCPTool() if asks or tool.on_approval_request:
-            changes = {"on_approval_request": _mcp_approval(tool)}
         case _:
-            return tool
-    if asks and getattr(tool, "needs_approval", False) and tool.on_approval is None:
+            changes = {"editor": _Editor(tool)}
+    if current_relay().asks and getattr(tool, "needs_approval", False) and not tool.on_approval:
         changes["needs_approval"] = _holding(tool.needs_approval)
-    gated = copy(tool)
-    vars(gated).update(changes)
-    return gated
+    return _changed(tool, **changes)
+
+
+def _execute(original: Callable[..., Any], cls: type, *, call: Any, **how: Any) -> Any:
+    field = _TOOL_FIELDS[cls]
+    return original(cls, call=_changed(call, **{field: _gated_copy(getattr(call, field))}), **how)
 
 
 async def _tools_of(original: Callable[..., Any], agent: Agent[Any], context: object) -> list[Any]:
-    tools = await original(agent, context)
-    return [_gated_copy(tool) for tool in tools] if current_relay(None) else tools
+    relay = current_relay(None)
+    return [
+        _changed(tool, on_approval_request=_mcp_approval(tool))
+        if isinstance(tool, HostedMCPTool) and relay and (relay.asks or tool.on_approval_request)
+        else tool
+        for tool in await original(agent, context)
+    ]
 
 
 async def _operate(original: Callable[..., Any], cls: type, computer: object, call: Any) -> Any:
@@ -205,3 +227,5 @@ async def _operate(original: Callable[..., Any], cls: type, computer: object, ca
 def install() -> None:
     intercept(AgentBase, "get_all_tools", _tools_of)
     intercept(ComputerAction, "_execute_action_and_capture", _operate)
+    for action in _TOOL_FIELDS:
+        intercept(action, "execute", _execute)

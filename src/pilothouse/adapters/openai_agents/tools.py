@@ -16,6 +16,7 @@ from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
 from pilothouse.runtime.gate import ToolCall, current_gate
+from pilothouse.runtime.gated import declared
 
 
 def fields(arguments: str) -> dict[str, Any]:
@@ -36,10 +37,14 @@ async def _invoke(
 ) -> Any:
     """Outside the tool's timeout, so that waiting for a person does not count against it."""
     given, call_id = fields(arguments), context.tool_call_id
-    held = call_id in current_relay().held
+    options: dict[str, Any] = {}
+    with suppress(ToolRejected):  # its rule may need the arguments as the function gets them
+        options = declared(getattr(function_tool, "__wrapped__", None), function_tool.name, given)
+    if call_id in current_relay().held:
+        options["approval"] = True
     try:
         async with current_gate().tool_call(
-            function_tool.name, given, call_id=call_id, approval=held
+            function_tool.name, given, call_id=call_id, **options
         ) as call:
             if call.info.approved:
                 arguments = context.tool_arguments = json.dumps(call.arguments)

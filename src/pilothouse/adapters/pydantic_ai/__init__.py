@@ -9,6 +9,7 @@ from typing import Any
 
 from pydantic_ai import Agent, AgentRun, DeferredToolRequests
 from pydantic_ai.agent import AbstractAgent
+from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import FunctionToolset
 
@@ -18,12 +19,11 @@ from pilothouse.adapters.seams import intercept
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_text
+from pilothouse.runtime.conversations import MAX_TURNS
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
-#: With either of these, the caller keeps the conversation.
-_HISTORIES = ("message_history", "conversation")
 _OPTIONS = tuple(signature(AbstractAgent.run).parameters.keys() - {"self", "user_prompt"})
 
 
@@ -71,18 +71,9 @@ class PydanticAIAdapter:
     ) -> InvocationResult:
         options = {name: session.state[name] for name in _OPTIONS if name in session.state}
         options["infer_name"] = False
-        if all(options.get(name) is None for name in _HISTORIES):
-            earlier = [m for turn in session.history for m in messages.load(turn.transcript)]
-        elif conversation := options.get("conversation"):
-            earlier = list(conversation.messages)
-        else:
-            earlier = list(options["message_history"])
         # After an interrupting steer, it goes on from where it was stopped.
         turn = messages.load(session.transcript)
-        if conversation := options.get("conversation"):
-            options["conversation"] = replace(conversation, messages=earlier + turn)
-        else:
-            options["message_history"] = earlier + turn
+        options |= _continuing(session, turn, options)
         invocation = _Invocation(self.available_agents[0])
         _invocation.set(invocation)
         try:
@@ -95,6 +86,19 @@ class PydanticAIAdapter:
             error = f"{names} must be run by the application. Call the agent under `runner.watch`."
             return InvocationResult(error=error)
         return InvocationResult(text=to_text(result.output), raw=result)
+
+
+def _continuing(session: Session, turn: list[Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that put `turn` behind the caller's history or, with none, the session's."""
+    if conversation := given.get("conversation"):
+        return {"conversation": replace(conversation, messages=[*conversation.messages, *turn])}
+    if (history := given.get("message_history")) is not None:
+        return {"message_history": [*history, *turn]}
+    earlier = [message for old in session.history for message in messages.load(old.transcript)]
+    options: dict[str, Any] = {"message_history": earlier + turn}
+    if len(session.history) >= MAX_TURNS:  # the system prompt was in the first, which is gone
+        options["capabilities"] = [ReinjectSystemPrompt(), *(given.get("capabilities") or ())]
+    return options
 
 
 @asynccontextmanager

@@ -1,6 +1,7 @@
 """The capability that takes one agent's model and tool calls through the gate."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +20,7 @@ from pydantic_ai.exceptions import (
 from pydantic_ai.messages import ModelResponse, ToolCallPart, ToolReturn
 from pydantic_ai.models import Model, ModelRequestContext
 from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.native_tools import AbstractNativeTool, MCPServerTool
 from pydantic_ai.tools import ToolDefinition
 from pydantic_core import to_jsonable_python
@@ -28,7 +30,8 @@ from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
 from pilothouse.model.spans import Attr
 from pilothouse.model.text import to_json
-from pilothouse.runtime.gate import ModelCall, ToolCall, current_gate
+from pilothouse.runtime.gate import Gate, ModelCall, ToolCall, current_gate
+from pilothouse.runtime.gated import declared
 
 #: Native tools whose calls come back to be run here, or that only find other tools.
 _NOT_HOSTED = ("memory", "computer", "tool_search")
@@ -56,6 +59,8 @@ class Gated(AbstractCapability[Any]):
     _approved: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: The messages that the span of the model call in flight shows.
     _shown: list[Any] = field(default_factory=list)
+    #: The gate inside that call, if it is streamed.
+    _streaming: Gate | None = None
 
     def get_ordering(self) -> CapabilityOrdering:
         return CapabilityOrdering(position="innermost")
@@ -75,6 +80,7 @@ class Gated(AbstractCapability[Any]):
             provider=model.system,
             hosted_tools=hosted(request_context.model_request_parameters.native_tools),
         ) as call:
+            self._streaming = call.inside if request_context.streaming else None
             for note in call.guidance:
                 ctx.enqueue(note)  # it reaches this very request, and stays in the history
             try:
@@ -98,6 +104,9 @@ class Gated(AbstractCapability[Any]):
             call.info.input = to_json(messages.shown(request_context))
         return request_context
 
+    def get_wrapper_model(self, model: Model) -> Model | None:
+        return self._streaming and _OpenedInside(model, self._streaming)
+
     async def wrap_tool_execute(
         self,
         ctx: RunContext[Any],
@@ -108,11 +117,13 @@ class Gated(AbstractCapability[Any]):
         handler: WrapToolExecuteHandler,
     ) -> Any:
         given, call_id = _fields(call, tool_def, args), call.tool_call_id
-        held = call_id in self._held
-        gated = current_gate().tool_call(call.tool_name, given, call_id=call_id, approval=held)
-        self._held.discard(call_id)
-        gated.info.approved = self._approved.pop(call_id, None) == given
         try:
+            options = declared(_function(ctx, call.tool_name), call.tool_name, args)
+            if call_id in self._held:
+                self._held.remove(call_id)
+                options["approval"] = True
+            gated = current_gate().tool_call(call.tool_name, given, call_id=call_id, **options)
+            gated.info.approved = self._approved.pop(call_id, None) == given
             async with gated:
                 edits = {k: value for k, value in gated.arguments.items() if value != given[k]}
                 if edits:
@@ -145,6 +156,32 @@ class Gated(AbstractCapability[Any]):
         self._held.update(ids)
         approvals = {id: ToolApproved(override_args=self._approved.get(id)) for id in ids}
         return requests.build_results(approvals=approvals)
+
+
+class _OpenedInside(WrapperModel):
+    """A stream is opened in its reader's task, where an instrumented client can't see the call."""
+
+    def __init__(self, model: Model, gate: Gate) -> None:
+        super().__init__(model)
+        self._gate = gate
+
+    @asynccontextmanager
+    async def request_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
+        async with AsyncExitStack() as stack:
+            with self._gate.installed():
+                opening = self.wrapped.request_stream(*arguments, **options)
+                stream = await stack.enter_async_context(opening)
+            yield stream
+
+
+def _function(ctx: RunContext[Any], name: str) -> object:
+    """The Python function behind a tool, if there is one."""
+    tools = ctx.tool_manager and ctx.tool_manager.tools
+    tool = tools and tools.get(name)
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(schema, "function", None)
 
 
 def _first_choice(model: Model) -> Model:

@@ -109,7 +109,11 @@ def dump(turn: list[ModelMessage]) -> str:
             for call in response.tool_calls
             if call.tool_call_id not in answered
         ]
-        if missing:
+        if response.state == "interrupted" and not response.tool_calls:
+            turn = turn[:last]  # half an answer would pass for the whole
+        elif missing:
             turn = [*turn[:last], replace(response, state="complete")]
             turn.append(ModelRequest([*missing, *parts]))
-    return ModelMessagesTypeAdapter.dump_json(turn).decode() if turn else ""
+    if not turn:
+        return ""
+    return ModelMessagesTypeAdapter.dump_json(turn, fallback=repr, warnings=False).decode()

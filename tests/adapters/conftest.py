@@ -1,0 +1,1 @@
+from tests.adapters.rig import rig  # noqa: F401

@@ -1,0 +1,374 @@
+"""What is particular to the OpenAI Agents SDK. The conformance suite has the rest."""
+
+import asyncio
+import sys
+from itertools import product
+
+import pytest
+from agents import (
+    Agent,
+    ApplyPatchTool,
+    Computer,
+    ComputerTool,
+    CustomTool,
+    GuardrailFunctionOutput,
+    HostedMCPTool,
+    LocalShellTool,
+    OpenAIResponsesModel,
+    RunContextWrapper,
+    Runner,
+    ShellTool,
+    SQLiteSession,
+    WebSearchTool,
+    function_tool,
+    input_guardrail,
+    set_trace_processors,
+)
+from agents.mcp import MCPServerStdio
+from agents.testing import ScriptedModel, assistant_message
+from openai.types.responses import ResponseOutputItem
+from pydantic import BaseModel, TypeAdapter
+
+import pilothouse
+from pilothouse import Budget, RunStopped, UsageError
+from pilothouse.testing import Reply, ToolUse
+from tests.adapters.rig import MCP_SERVER, NOTE
+from tests.support.mock_model import instructions
+
+set_trace_processors([])
+both_loops = pytest.mark.parametrize("on_stream", [None, [].append], ids=["plain", "streamed"])
+
+
+def agent(rig, name, *script, **options):
+    rig.model.script(name, *script)
+    model = OpenAIResponsesModel("gpt-4o-mini", rig.client)
+    return Agent(name, instructions=instructions(name), model=model, **options)
+
+
+def act(rig, **options):
+    async def act(text: str) -> str:
+        rig.effects.append(text)
+        return f"did {text}"
+
+    return function_tool(act, **options)
+
+
+def use(text):
+    return ToolUse("act", {"text": text})
+
+
+def scripted(tool, *items):
+    """An agent whose model makes calls that only OpenAI's built-in tools get."""
+    calls = [[TypeAdapter(ResponseOutputItem).validate_python(item)] for item in items]
+    return Agent("lead", tools=[tool], model=ScriptedModel([*calls, [assistant_message("Done.")]]))
+
+
+@both_loops
+async def test_a_hand_off_moves_to_the_next_lane_and_gives_its_answer(rig, on_stream):
+    billing = agent(rig, "billing", use("one"), "Refunded.", tools=[act(rig)])
+    triage = agent(rig, "triage", ToolUse("transfer_to_billing", {}), handoffs=[billing])
+    run = rig.start(triage, approve="act", on_stream=on_stream)
+    await rig.answer()
+    outcome = await run
+
+    assert (outcome.success, outcome.output) == (True, "Refunded.")
+    work = [(span.kind, span.agent) for span in rig.spans() if span.kind not in ("other", "human")]
+    assert work == [
+        *[(kind, "triage") for kind in ("agent", "llm", "handoff")],
+        *[(kind, "billing") for kind in ("agent", "llm", "tool", "llm")],
+    ]
+    assert [rig.agents_above(span) for span in rig.spans("agent")] == [[], []]
+    assert {span.status for span in rig.spans()} == {"ok"}
+
+
+async def test_context_and_typed_output_stay_available(rig):
+    class Answer(BaseModel):
+        city: str
+
+    @function_tool
+    def whose(context: RunContextWrapper[str]) -> str:
+        return context.context
+
+    script = ToolUse("whose", {}), '{"city": "Oslo"}'
+    outcome = await rig.start(
+        agent(rig, "lead", *script, tools=[whose], output_type=Answer), context="Ada"
+    )
+
+    assert (outcome.raw.final_output, outcome.output) == (Answer(city="Oslo"), '{"city":"Oslo"}')
+    assert rig.model.requests[-1].results == ["Ada"]
+
+
+@both_loops
+async def test_the_sdks_own_approval_goes_to_the_operator_once(rig, on_stream):
+    async def risky(context, arguments, call_id):
+        return arguments["text"] != "safe"
+
+    script = use("safe"), use("no"), use("yes"), "Finished."
+    helper = agent(rig, "helper", *script, tools=[act(rig, needs_approval=risky)])
+    as_tool = helper.as_tool("helper", "Helps.")
+    lead = agent(rig, "lead", ToolUse("helper", {"input": "Help."}), "Done.", tools=[as_tool])
+    run = rig.start(lead, on_stream=on_stream)
+
+    assert await rig.answer("reject") == ("act", {"text": "no"})
+    assert await rig.answer(arguments={"text": "edited"}) == ("act", {"text": "yes"})
+    assert (await run).output == "Done."
+    assert rig.effects == ["safe", "edited"]
+    assert len(rig.payloads("approval_requested")) == 2
+
+
+async def test_under_watch_the_sdks_own_approval_goes_to_the_application(rig):
+    lead = agent(rig, "lead", use("one"), "Done.", tools=[act(rig, needs_approval=True)])
+    async with rig.wrap(lead).watch("a chat"):
+        paused = await Runner.run(lead, "Go.")
+        state = paused.to_state()
+        state.approve(*paused.interruptions)
+        assert (await Runner.run(lead, state)).final_output == "Done."
+
+    assert (rig.effects, rig.payloads("approval_requested")) == (["one"], [])
+    assert [(span.agent, span.status) for span in rig.spans("tool")] == [("lead", "ok")]
+
+
+async def test_a_gated_function_inside_a_tool_is_one_call(rig):
+    @function_tool
+    @pilothouse.tool(approval=True)
+    def act(text: str) -> str:
+        rig.effects.append(text)
+        return "did it"
+
+    run = rig.start(agent(rig, "lead", use("no"), use("yes"), "Done.", tools=[act]))
+    await rig.answer("reject", note="Too risky.")
+    await rig.answer()
+
+    assert (await run).success
+    assert rig.effects == ["yes"]
+    assert "Too risky." in rig.model.requests[-1].results[0]
+    assert len(rig.spans("tool")) == 1  # it waited in the hook, and held no thread
+
+
+@both_loops
+async def test_an_instrumented_client_counts_once_and_adds_no_second_note(rig, on_stream):
+    pilothouse.instrument(rig.client)
+
+    def steer(asked):
+        rig.send("steer", note=NOTE)
+        return use("one")
+
+    lead = agent(rig, "lead", steer, use("two"), "Done.", tools=[act(rig)])
+    outcome = await rig.start(lead, on_stream=on_stream)
+
+    assert (rig.tokens(), outcome.session.usage.tokens) == ([(100, 10)] * 3, 330)
+    assert [asked.text.count(NOTE) for asked in rig.model.requests] == [0, 1, 1]
+
+
+async def test_waiting_for_a_person_does_not_count_against_the_sdks_timeouts(rig):
+    tool = act(rig, timeout=0.2)
+    run = rig.start(agent(rig, "lead", use("one"), "Done.", tools=[tool]), approve="act")
+    await rig.answer(after=0.3)
+
+    assert (await run).success
+    assert rig.model.requests[-1].results == ["did one"]
+
+
+async def test_runs_share_a_conversation_only_by_session_id(rig):
+    runner = rig.wrap(agent(rig, "lead", use("one"), "First.", "Other.", "Next.", tools=[act(rig)]))
+    for text, session_id in [("Start.", "a"), ("Apart.", "b"), ("Go on.", "a")]:
+        await runner.run(text, session_id=session_id)
+
+    apart, again = rig.model.requests[-2:]
+    assert len(apart.messages) == 1
+    assert (again.results, len(again.messages)) == (["did one"], 5)
+
+
+@both_loops
+@pytest.mark.parametrize("interrupt", [False, True])
+async def test_the_sdks_session_names_the_run_and_keeps_its_steer(rig, on_stream, interrupt):
+    def steer(asked):
+        rig.send("steer", note=NOTE, interrupt=interrupt)
+        return Reply(tool_calls=[use("two")], seconds=60 * interrupt)
+
+    script = use("one"), steer, "Done.", "Again."
+    lead, session = agent(rig, "lead", *script, tools=[act(rig)]), SQLiteSession("chat-7")
+    runner = rig.wrap(lead)
+    outcome = await runner.run("Start.", session=session, on_stream=on_stream)
+    await Runner.run(lead, "Go on.", session=session)
+
+    assert (outcome.session.id, outcome.output) == ("chat-7", "Done.")
+    last = rig.model.requests[-1].text
+    assert [last.count(words) for words in ("Start.", "did one", NOTE)] == [1, 1, 1]
+    assert last.index("did one") < last.index(NOTE) < last.index("Done.")
+
+
+async def test_the_sdks_own_stream_is_stopped_by_a_budget(rig):
+    lead = agent(rig, "lead", use("one"), use("two"), tools=[act(rig)])
+    names = []
+    with pytest.raises(RunStopped, match="model_calls"):
+        async with rig.wrap(lead, budget=Budget(model_calls=1, on_limit="stop")).watch("a chat"):
+            async for event in Runner.run_streamed(lead, "Go.").stream_events():
+                names.append(getattr(event, "name", None))
+
+    assert "tool_called" in names
+    assert rig.effects == ["one"]
+
+
+async def test_a_stream_that_starts_after_a_cancel_ends(rig):
+    lead = agent(rig, "lead", "Never said.")
+    with pytest.raises(RunStopped), rig.wrap(lead).watch("a chat"):
+        rig.send("cancel")
+        async for _ in Runner.run_streamed(lead, "Go.").stream_events():
+            pass
+
+    assert rig.model.requests == []
+
+
+@both_loops
+async def test_a_guardrails_agent_has_a_lane_and_its_tripwire_fails_the_run(rig, on_stream):
+    checker = agent(rig, "checker", "Off topic.")
+
+    @input_guardrail(run_in_parallel=False)
+    async def on_topic(context, agent, input):
+        return GuardrailFunctionOutput((await Runner.run(checker, input)).final_output, True)
+
+    outcome = await rig.start(agent(rig, "lead", input_guardrails=[on_topic]), on_stream=on_stream)
+
+    assert "InputGuardrailTripwireTriggered" in outcome.reason
+    lanes = [(span.agent, span.status, rig.agents_above(span)) for span in rig.spans("agent")]
+    assert lanes == [("lead", "error", []), ("checker", "ok", ["lead"])]
+
+
+async def test_a_helpers_failure_that_the_lead_gets_over_is_no_failure_of_the_run(rig):
+    helper = agent(rig, "helper", 500).as_tool("helper", "Helps.")
+    outcome = await rig.start(
+        agent(rig, "lead", ToolUse("helper", {"input": "Help."}), "Did it alone.", tools=[helper])
+    )
+
+    assert (outcome.success, outcome.output) == (True, "Did it alone.")
+    assert [span.status for span in rig.spans("agent")] == ["ok", "error"]
+
+
+async def test_an_mcp_servers_tool_is_held_and_edited(rig, tmp_path):
+    command = {"command": sys.executable, "args": ["-c", MCP_SERVER, str(tmp_path / "out")]}
+    script = ToolUse("write", {"text": "no"}), ToolUse("write", {"text": "yes"}), "Done."
+    async with MCPServerStdio(command, client_session_timeout_seconds=60) as server:
+        run = rig.start(agent(rig, "lead", *script, mcp_servers=[server]), approve="write")
+        await rig.answer("reject")
+        await rig.answer(arguments={"text": "edited"})
+        assert (await run).success
+
+    assert (tmp_path / "out").read_text() == "edited"
+
+
+def built_in(rig, kind, **options):
+    """A tool, a model's call of it, and the field that holds the `value` in that call."""
+    did = rig.effects.append
+
+    class Editor:
+        def create_file(self, operation):
+            did(operation.path)
+
+    def shell(request):
+        did(*getattr(request.data.action, "commands", None) or request.data.action.command)
+        return "ok"
+
+    if kind == "shell":
+        call = {"type": "shell_call", "action": {"commands": ["asked"]}}
+        return ShellTool(shell, **options), call, {"commands": ["edited"]}
+    if kind == "local_shell":
+        call = {"type": "local_shell_call"}
+        call["action"] = {"type": "exec", "command": ["asked"], "env": {}}
+        return LocalShellTool(shell), call, {"command": ["edited"]}
+    if kind == "apply_patch":
+        call = {"type": "apply_patch_call"}
+        call["operation"] = {"type": "create_file", "path": "asked", "diff": "+a"}
+        return ApplyPatchTool(Editor(), **options), call, {"path": "edited"}
+    tool = CustomTool("custom", "Acts.", lambda context, input: did(input), **options)
+    call = {"type": "custom_tool_call", "name": "custom", "input": "asked"}
+    return tool, call, {"input": "edited"}
+
+
+def numbered(call, number):
+    return call | {"id": f"item_{number}", "call_id": f"call_{number}", "status": "completed"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "own"),
+    [*product(["shell", "apply_patch", "custom"], [False, True]), ("local_shell", False)],
+)
+async def test_built_in_tools_that_run_here_are_held_and_edited(rig, kind, own):
+    tool, call, edit = built_in(rig, kind, needs_approval=own)
+    lead = scripted(tool, numbered(call, 1), numbered(call, 2))
+    run = rig.start(lead, approve=() if own else kind)
+    await rig.answer("reject", note="Too risky.")
+    await rig.answer(arguments=edit)
+
+    assert (await run).success
+    assert rig.effects == ["edited"]
+    assert "Too risky." in str(lead.model.last_call.input)
+    assert lead.tools[0] is tool
+
+
+@pytest.mark.parametrize("kind", ["shell", "apply_patch", "custom"])
+async def test_under_watch_a_built_in_tool_resumes_after_the_applications_approval(rig, kind):
+    tool, call, _ = built_in(rig, kind, needs_approval=True)
+    lead = scripted(tool, numbered(call, 1))
+    async with rig.wrap(lead).watch("a chat"):
+        paused = await Runner.run(lead, "Go.")
+        state = paused.to_state()
+        state.approve(*paused.interruptions)
+        await Runner.run(lead, state)
+
+    assert (rig.effects, [span.name for span in rig.spans("tool")]) == (["asked"], [kind])
+
+
+async def test_a_computer_action_is_held_and_a_refusal_ends_the_run(rig):
+    members = dict.fromkeys(Computer.__abstractmethods__, lambda *arguments: "")
+    driver = type("Driver", (Computer,), members | {"type": lambda _, t: rig.effects.append(t)})
+    call = {"type": "computer_call", "pending_safety_checks": []}
+    call["action"] = {"type": "type", "text": "asked"}
+    lead = scripted(ComputerTool(driver()), numbered(call, 1), numbered(call, 2))
+    run = rig.start(lead, approve="computer*")
+    await rig.answer(arguments={"action": {"type": "type", "text": "edited"}})
+    await rig.answer("reject", note="Too risky.")
+
+    assert "Too risky." in (await run).reason
+    assert rig.effects == ["edited"]
+
+
+async def test_a_hosted_mcp_servers_requests_go_to_the_operator(rig):
+    tool = HostedMCPTool({"type": "mcp", "server_label": "wiki", "require_approval": "always"})
+    request = {"type": "mcp_approval_request", "server_label": "wiki", "name": "edit_page"}
+    requests = [request | {"id": f"ask_{n}", "arguments": '{"page": "a"}'} for n in range(3)]
+    lead = scripted(tool, *requests)
+    run = rig.start(lead, approve="*")
+    assert await rig.answer() == ("edit_page", {"page": "a"})
+    await rig.answer("reject")
+    await rig.answer(arguments={"page": "b"})  # the provider can't be given an edit
+
+    assert (await run).success
+    answers = [item for item in lead.model.last_call.input if "approve" in item]
+    assert [answer["approve"] for answer in answers] == [True, False, False]
+
+
+async def test_approval_of_a_hosted_tool_is_refused_wherever_it_is(rig):
+    searcher = agent(rig, "searcher", "Found.", tools=[WebSearchTool()])
+    with pytest.raises(UsageError, match="web_search"):
+        rig.wrap(Agent("lead", handoffs=[searcher]), approve="web_*")
+    rig.wrap(searcher, approve="delete_*")
+
+    @function_tool
+    async def search() -> str:
+        return (await Runner.run(searcher, "Look.")).final_output
+
+    lead = agent(rig, "lead", ToolUse("search", {}), tools=[search])
+    assert "web_search" in (await rig.start(lead, approve="web_*")).reason
+    assert rig.model.asked("searcher") == []
+
+
+async def test_concurrent_runs_of_one_runner_do_not_mix(rig):
+    def echo(asked):
+        return asked.results[0] if asked.results else use(asked.messages[0]["content"])
+
+    runner = rig.wrap(agent(rig, "lead", *[echo] * 40, tools=[act(rig)]))
+    outcomes = await asyncio.gather(*(runner.run(f"job {n}") for n in range(20)))
+
+    assert [outcome.output for outcome in outcomes] == [f"did job {n}" for n in range(20)]
+    assert {outcome.session.usage.tokens for outcome in outcomes} == {220}
