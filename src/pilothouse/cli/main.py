@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pilothouse.cli import connect, demo, serve, sessions, tail, transfer
-from pilothouse.cli.demo import demo
+from pilothouse.cli import calibrate, connect, demo, serve, sessions, tail, transfer
 from pilothouse.model.errors import PilothouseError
 
 app = typer.Typer(
@@ -20,9 +19,9 @@ app.command()(serve.serve)
 app.command()(connect.connect)
 app.command()(sessions.sessions)
 app.command()(tail.tail)
+app.command()(calibrate.calibrate)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)
-app.command()(demo)
 
 
 def _print_version(asked: bool) -> None:
