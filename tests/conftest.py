@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from pilothouse import Client
+from tests.support.server import server  # noqa: F401 - a fixture for every test
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -25,7 +25,7 @@ from pilothouse.runtime.gated import agent, ask_human, ask_human_sync, model_cal
 from pilothouse.runtime.judges import LLMJudge
 from pilothouse.runtime.llm_planners import LLMGoalDeriver, LLMPlanner
 from pilothouse.runtime.planners import LiteralGoalDeriver, PassthroughPlanner, StaticPlanner
-from pilothouse.runtime.policy import Budget
+from pilothouse.runtime.policy import Budget, Request
 from pilothouse.runtime.protocols import (
     AgentAdapter,
     ExecutionOutcome,
@@ -84,6 +84,7 @@ __all__ = [
     "Plan",
     "Planner",
     "Price",
+    "Request",
     "RunStopped",
     "Runner",
     "SQLitePersistenceSink",

@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol, TypeVar, Unpack
 
-from pilothouse.adapters.detect import adapter_for
+from pilothouse.adapters.detect import adapter_for, install_loaded
 from pilothouse.adapters.llm import named_model
 from pilothouse.client import Client, ClientConfig, ConsoleSink
+from pilothouse.client.address import Address
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Goal
 from pilothouse.runtime.asking import CallLLM
@@ -105,7 +106,8 @@ def observe(
     if client is None:
         config = _config(config, server_addr, token)
         client = Client.shared(config, name=name or runner.name, framework=framework or detected)
-    if all(known.config.server_addr != client.config.server_addr for known in consoles):
+    addresses = [Address.parse(known.config.server_addr) for known in (client, *consoles)]
+    if addresses[0] not in addresses[1:]:
         runner.sinks.append(ConsoleSink(client, spans=install_adk_telemetry or detected != "adk"))
     return runner
 
@@ -129,6 +131,7 @@ def watch(
 
     `name` is the lane of calls that no `agent` block encloses.
     """
+    install_loaded()
     client = client or Client.shared(_config(config, server_addr, token), name=name)
     all_sinks = [*sinks, ConsoleSink(client)]
     wiring = Wiring(all_sinks, control, steerer or DefaultSteerer(), Policy(**policy))

@@ -121,10 +121,12 @@ class Calls:
     def _may_pass(self, call: Call) -> bool:
         run = self._run
         run.check(call)
-        if not run.session.paused:
+        # An operator who pauses and then steers gets to see the new plan before resuming.
+        paused = run.session.paused and not (call.internal and run.answering_steer)
+        if not paused:
             run.meter.check(call)
             run.check(call)
-        if run.held:
+        if paused or run.meter.asking:
             self.confirm_pauses(held=True)
             return False
         return True

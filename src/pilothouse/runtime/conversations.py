@@ -1,12 +1,17 @@
 """The earlier turns of each session that a runner has served."""
 
-import sqlite3
+from __future__ import annotations
+
 import threading
 import weakref
+from typing import TYPE_CHECKING
 
 import orjson
 
 from pilothouse.model.session import Turn
+
+if TYPE_CHECKING:
+    import sqlite3
 
 MAX_TURNS = 50
 
@@ -30,6 +35,8 @@ class Conversations:
     def add(self, session_id: str, turn: Turn) -> None:
         with self._lock:
             if self._db is None:
+                import sqlite3
+
                 self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
                 weakref.finalize(self, self._db.close)
                 self._db.executescript(

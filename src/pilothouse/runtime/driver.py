@@ -114,7 +114,7 @@ class Driver(ABC):
         run, job = self.run, self.job
         self._revising = True
         cause = run.revisions.popleft()
-        steer = cause.kind is DriftKind.USER_STEER
+        steer = run.answering_steer = cause.kind is DriftKind.USER_STEER
         try:
             if not steer and self._replans >= MAX_REPLANS:
                 return
@@ -129,4 +129,4 @@ class Driver(ABC):
             failed = Finding(kind=DriftKind.REVISION_FAILED, severity=Severity.INFO, detail=detail)
             run.emit(cause.id, drift_detected=failed.to_message())
         finally:
-            self._revising = False
+            self._revising = run.answering_steer = False

@@ -66,6 +66,7 @@ class Run:
         self.refused: dict[int, str] = {}
         #: Findings that the planner has yet to answer.
         self.revisions: deque[Finding] = deque()
+        self.answering_steer = False
         #: The divergences that agents have reported, so that a repeat is known.
         self.divergences: set[tuple[str, str]] = set()
         #: Receipts that are applied when the run has ended.

@@ -26,7 +26,8 @@ class Journal(InlineSink):
     Each event is written before anything else sees it. One that can't be written stops the run.
     """
 
-    def __init__(self, path: StrPath) -> None:
+    def __init__(self, path: StrPath, fault: type[Exception] = OSError) -> None:
+        self._fault = fault
         self.path = Path(path).expanduser().absolute()
         self._mutex = threading.RLock()
 
@@ -61,10 +62,10 @@ class Journal(InlineSink):
         return lock
 
     @contextmanager
-    def _explained(self, verb: str, also: type[Exception] = OSError) -> Iterator[None]:
+    def _explained(self, verb: str) -> Iterator[None]:
         try:
             yield
-        except (OSError, also) as error:
+        except (OSError, self._fault) as error:
             raise JournalError(f"Can't {verb} the journal {self.path}: {error}") from error
 
 

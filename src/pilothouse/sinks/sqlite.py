@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +11,8 @@ from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.sinks.journal import Journal, StrPath, must_sync
 
 if TYPE_CHECKING:
+    import sqlite3
+
     from filelock import BaseFileLock
 
 _VERSION = 1
@@ -35,12 +36,15 @@ class SQLitePersistenceSink(Journal):
     """Commits each event as it happens, so killing the process loses none."""
 
     def __init__(self, path: StrPath) -> None:
-        super().__init__(path)
+        import sqlite3
+
+        super().__init__(path, sqlite3.Error)
+        self._sqlite = sqlite3
         self._db: sqlite3.Connection | None = None
         self._claims: dict[str, BaseFileLock] = {}
 
     def claim(self, run_id: str) -> None:
-        with self._mutex, self._explained("write", sqlite3.Error):
+        with self._mutex, self._explained("write"):
             self._connect()
             suffix = f".{run_id.encode().hex()[:64]}.lock"
             self._claims[run_id] = self._lock(suffix, f"Run {run_id} is still going.")
@@ -54,7 +58,7 @@ class SQLitePersistenceSink(Journal):
     def write(self, event: Event) -> None:
         row = (event.run_id, event.sequence, event.WhichOneof("payload"), event.SerializeToString())
         sync = must_sync(event)
-        with self._mutex, self._explained("write", sqlite3.Error):
+        with self._mutex, self._explained("write"):
             db = self._connect()
             if not event.sequence:
                 run = (event.run_id, event.session_id)
@@ -84,7 +88,7 @@ class SQLitePersistenceSink(Journal):
             # Closing any descriptor of an open database would drop this process's locks on it.
             if not self.path.exists():
                 self._touch()
-            db = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+            db = self._sqlite.connect(self.path, isolation_level=None, check_same_thread=False)
             if db.execute("PRAGMA user_version").fetchone()[0] > _VERSION:
                 db.close()
                 raise JournalError(f"The journal {self.path} is from a newer Pilothouse. Upgrade.")
@@ -94,8 +98,8 @@ class SQLitePersistenceSink(Journal):
 
     def _select(self, query: str, *parameters: str) -> list[Any]:
         with (
-            self._explained("read", sqlite3.Error),
-            closing(sqlite3.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db,
+            self._explained("read"),
+            closing(self._sqlite.connect(f"{self.path.as_uri()}?mode=ro", uri=True)) as db,
         ):
             return db.execute(query, parameters).fetchall()
 

@@ -1,0 +1,37 @@
+"""`pilothouse demo`."""
+
+import sys
+from typing import Annotated
+
+from typer import Option
+
+from pilothouse.cli.serve import Data, NoBrowser, Port
+
+
+def demo(
+    port: Port = 7531,
+    data: Data = None,
+    no_browser: NoBrowser = False,
+    speed: Annotated[float, Option(min=0.1, max=1000, help="How fast the team works.")] = 1,
+) -> None:
+    """Run the server with a team of agents to watch and steer. It needs no API key."""
+    from platformdirs import user_data_path
+
+    from pilothouse.demo.host import Demo
+    from pilothouse.server import run
+    from pilothouse.server.settings import Settings
+
+    host = Demo(speed)
+    settings = Settings(
+        port=port,
+        data=data or user_data_path("pilothouse") / "demo",
+        demo=True,
+        open_browser=not no_browser and sys.stdout.isatty(),
+    )
+
+    def begin(url: str) -> None:
+        host.connect(url)
+        host.start()
+        print(f"The demo is at {url}\nOnly its model is scripted. Ctrl-C ends it.", flush=True)
+
+    run.serve(settings, routers=[host.router], on_ready=begin)

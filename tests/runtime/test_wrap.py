@@ -1,0 +1,83 @@
+import functools
+import logging
+import subprocess
+import sys
+
+import pytest
+
+import pilothouse
+from pilothouse import Budget, CallableAdapter, LLMPlanner, PassthroughPlanner, UsageError
+from pilothouse.runtime.protocols import AgentTraits
+from pilothouse.testing import ScriptedModel
+
+
+class Shouter:
+    async def __call__(self, prompt):
+        return prompt.upper()
+
+
+@pytest.mark.parametrize(
+    "agent",
+    [
+        Shouter(),
+        Shouter().__call__,
+        lambda prompt, model="m", temperature=0: prompt.upper(),
+        lambda task, session, tools: session.input.upper(),
+        lambda task, session=None, tools=None: task.title.upper(),
+        functools.partial(lambda how, prompt: how(prompt), str.upper),
+    ],
+)
+async def test_functions_are_told_apart_by_their_parameters(agent):
+    assert (await pilothouse.run(agent, "go")).output == "GO"
+
+
+def test_what_cannot_be_wrapped_is_named():
+    with pytest.raises(TypeError, match="Can't wrap 42"):
+        pilothouse.wrap(42)
+    with pytest.raises(UsageError, match=r"\(a, b\) can't be an agent"):
+        pilothouse.wrap(lambda a, b: "")
+    with pytest.raises(TypeError, match="budgett"):
+        pilothouse.wrap(str.upper, budgett=1)
+    with pytest.raises(TypeError, match="Did you mean 'session_id'"):
+        pilothouse.wrap(str.upper).run_sync("go", sesion_id="s")
+
+
+def test_defaults_and_overrides(caplog):
+    caplog.set_level(logging.DEBUG, "pilothouse")
+    adapter, mine, model = CallableAdapter(str.upper), PassthroughPlanner(), ScriptedModel()
+    plain = pilothouse.wrap(adapter)
+    assert (plain.agent, type(plain.planner)) == (adapter, PassthroughPlanner)
+    assert [record.levelname for record in caplog.records] == ["DEBUG"]
+    assert isinstance(pilothouse.wrap(adapter, call_llm=model).planner, LLMPlanner)
+    assert pilothouse.wrap(adapter, call_llm=model, planner=mine).planner is mine
+
+
+def test_a_safety_option_that_cannot_be_enforced_is_refused(caplog):
+    adapter = CallableAdapter(str.upper)
+    adapter.traits = AgentTraits(
+        unsupported={"tokens": "It reports none."}, tool_names=["send"], hosted_tools=["search"]
+    )
+    with pytest.raises(UsageError, match="It reports none"):
+        pilothouse.wrap(adapter, budget=Budget(tokens=1))
+    with pytest.raises(UsageError, match="provider runs"):
+        pilothouse.wrap(adapter, approve="*")
+    pilothouse.wrap(adapter, approve=["send", "sned"])
+    assert caplog.messages == [
+        "approve='sned' matches none of the tools that can be seen (send). Did you mean 'send'?"
+    ]
+
+
+def test_the_scripted_model_reports_surplus_calls_and_unused_replies():
+    model = ScriptedModel()
+    assert not pilothouse.wrap(model.complete_sync).run_sync("hello").success
+    with pytest.raises(AssertionError, match=r"script has ended.*hello"):
+        model.assert_done()
+    with pytest.raises(AssertionError, match="1 replies were not used"), ScriptedModel("a"):
+        pass
+
+
+def test_importing_loads_no_framework_server_or_database():
+    program = "import sys, pilothouse; print(*{name.split('.')[0] for name in sys.modules})"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    heavy = "fastapi uvicorn websockets sqlalchemy sqlite3 pydantic openai anthropic langgraph grpc"
+    assert not set(heavy.split()) & set(loaded)
