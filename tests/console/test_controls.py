@@ -11,11 +11,11 @@ from tests.console.sessions import start_run
 from tests.support.browser import accessibility_faults
 
 PLAN = Plan(
-    [
-        Task("draft", "Draft the notice", "", "writer"),
-        Task("check", "Check the facts", "", "editor"),
+    tasks=[
+        Task(id="draft", title="Draft the notice", assignee_agent_id="writer"),
+        Task(id="check", title="Check the facts", assignee_agent_id="editor"),
     ],
-    [TaskEdge("draft", "check")],
+    edges=[TaskEdge(from_task_id="draft", to_task_id="check")],
 )
 
 

@@ -471,6 +471,8 @@ export interface components {
             arguments: {
                 [key: string]: unknown;
             };
+            /** Arguments Json */
+            arguments_json: string;
             /** Agent */
             agent: string;
             /** Task Id */
@@ -850,6 +852,8 @@ export interface components {
             output: string;
             /** Reason */
             reason: string;
+            /** Waiting For */
+            waiting_for: string;
             cause: components["schemas"]["StopCause"] | null;
             /** Goals */
             goals: components["schemas"]["GoalView"][];

@@ -1,3 +1,52 @@
+import { useMutation } from "@tanstack/react-query";
+import { Clapperboard, RotateCcw } from "lucide-react";
+import createClient from "openapi-fetch";
+import { useEffect } from "react";
+import { unwrap } from "@/api/client";
+import { useServerInfo } from "@/api/server";
+import { navigate, sessionPath, useAddress } from "@/lib/router";
+import { useSessions } from "@/sessions/query";
+import { ErrorText } from "@/ui";
+
+/** Only `pilothouse demo` has this route, so the server's schema does not list it. */
+const demoApi = createClient<{
+  "/api/v1/demo/start": {
+    post: { responses: { 200: { content: { "application/json": { session_id: string } } } } };
+  };
+}>({ baseUrl: document.baseURI });
+
 export function DemoBanner() {
+  return useServerInfo().data?.demo ? <Banner /> : null;
+}
+
+function Banner() {
+  const { path } = useAddress();
+  const start = useMutation({
+    mutationFn: () => unwrap(demoApi.POST("/api/v1/demo/start")),
+    onSuccess: ({ session_id }) => navigate(sessionPath(session_id)),
+  });
+  return (
+    <section className="banner" data-tone="live" aria-label="Demo">
+      <Clapperboard aria-hidden />
+      <p className="grow">
+        <strong>Demo.</strong> Only the model is scripted; the runtime, the server and your controls
+        are real.
+      </p>
+      <ErrorText error={start.error} />
+      <button type="button" disabled={start.isPending} onClick={() => start.mutate()}>
+        <RotateCcw aria-hidden />
+        Run it again
+      </button>
+      {path === "/" && <Landing />}
+    </section>
+  );
+}
+
+/** A newcomer who opens the bare address lands on the latest run. */
+function Landing() {
+  const latest = useSessions({ limit: 1 }).sessions.at(0)?.id;
+  useEffect(() => {
+    if (latest) navigate(sessionPath(latest), { replace: true });
+  }, [latest]);
   return null;
 }

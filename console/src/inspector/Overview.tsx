@@ -19,7 +19,7 @@ export function Overview() {
         <div className="row">
           <h2 className="eyebrow grow">Overview</h2>
           <CopyButton text={session.id} label="Copy the session's id" />
-          {!isLive(session) && <Delete session={session} />}
+          {!session.runs.some(isLive) && <Delete session={session} />}
         </div>
       </div>
       {run && <Run run={run} title={session.title} />}
@@ -53,9 +53,9 @@ function Run({ run, title }: { run: Schema["RunView"]; title: string }) {
   const budget = Object.entries(run.budget);
   return (
     <>
-      {run.reason && (
+      {(run.reason || run.waiting_for) && (
         <p className="callout" data-tone={toneOf(run.status)}>
-          <Text>{run.reason}</Text>
+          <Text>{run.reason || run.waiting_for}</Text>
         </p>
       )}
       {run.input && run.input !== title && (

@@ -89,7 +89,11 @@ addEventListener("keydown", (event) => {
   if (event.altKey && key.length > 1) return;
   if (!key.startsWith("Ctrl+")) {
     const field = (event.target as Element).closest<HTMLElement>("input, textarea, select");
-    if (field && key === "Escape") field.blur();
+    if (field && key === "Escape") {
+      // Leave the field, without the browser's emptying of a search box.
+      event.preventDefault();
+      field.blur();
+    }
     if (field || singleKeys.get() === "off") return;
   }
   for (const [name, run] of handlers) {

@@ -1,14 +1,15 @@
 import { useMutation } from "@tanstack/react-query";
 import { Check, Gauge, Hand, MessageCircleQuestion, Pencil, X } from "lucide-react";
-import { type KeyboardEvent, useRef, useState } from "react";
+import { type KeyboardEvent, useMemo, useRef, useState } from "react";
 import { api, type Schema, unwrap } from "@/api/client";
 import { useNow } from "@/lib/clock";
 import { amount, duration, UNITS } from "@/lib/format";
+import { parseExact } from "@/lib/json";
 import { Link, sessionPath } from "@/lib/router";
 import { useShortcut } from "@/lib/shortcuts";
 import { Button, ErrorText, JsonTree, Text } from "@/ui";
 import { selectParam } from "@/workspace/selection";
-import { changedFields, editable } from "./edits";
+import { changedFields, editable, type Fields } from "./edits";
 
 type Request = Schema["ApprovalView"];
 interface Shortfall {
@@ -37,7 +38,11 @@ interface Props {
 export function RequestCard({ request, current, linked, onFocus }: Props) {
   const { kind, tool, prompt } = request;
   const { icon: Icon, asks, yes, no } = KINDS[kind];
-  const shortfall = kind === "budget" ? (request.arguments as unknown as Shortfall) : null;
+  const fields = useMemo(
+    () => parseExact(request.arguments_json || "{}") as Fields,
+    [request.arguments_json],
+  );
+  const shortfall = kind === "budget" ? (fields as unknown as Shortfall) : null;
   const [edits, setEdits] = useState<Record<string, string> | null>(null);
   const [text, setText] = useState("");
   const [topUp, setTopUp] = useState(shortfall?.limit.toString() ?? "");
@@ -49,14 +54,14 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
       if (decision === "approve") {
         if (kind === "question") Object.assign(body, { answer: text, note: "" });
         if (shortfall) body.top_up = Number(topUp);
-        if (edits) body.arguments = changedFields(request.arguments, edits);
+        if (edits) body.arguments = changedFields(fields, edits);
       }
       const params = { path: { approval_id: request.id } };
       return unwrap(api.POST("/api/v1/approvals/{approval_id}", { params, body }));
     },
   });
   const sent = answer.isPending || answer.isSuccess;
-  const hasArguments = kind === "tool" && Object.keys(request.arguments).length > 0;
+  const hasArguments = kind === "tool" && Object.keys(fields).length > 0;
   const toggleEdit = () => setEdits(edits ? null : {});
   const approve = () => {
     if (kind === "question" && !text) form.current?.querySelector("textarea")?.focus();
@@ -120,9 +125,9 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
             </p>
           )
         )}
-        {hasArguments && !edits && <JsonTree value={request.arguments} expanded />}
+        {hasArguments && !edits && <JsonTree value={fields} expanded />}
         {edits &&
-          Object.entries(request.arguments).map(([name, value], index) => (
+          Object.entries(fields).map(([name, value], index) => (
             <label key={name} className="argument mono">
               <span className="json-name">{name}</span>
               <textarea

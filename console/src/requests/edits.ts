@@ -1,4 +1,6 @@
-type Fields = Record<string, unknown>;
+import { isUnsafe } from "@/lib/json";
+
+export type Fields = Record<string, unknown>;
 
 /** A value as it is edited: a string as itself, and anything else as JSON. */
 export const editable = (value: unknown): string =>
@@ -18,7 +20,7 @@ export function changedFields(original: Fields, typed: Record<string, string>): 
 function parse(name: string, text: string): unknown {
   try {
     return JSON.parse(text, (_, value: unknown) => {
-      if (typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER) {
+      if (isUnsafe(value)) {
         throw new RangeError("a number is too large for a browser to send exactly");
       }
       return value;

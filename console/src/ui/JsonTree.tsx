@@ -1,12 +1,10 @@
 import { ChevronRight } from "lucide-react";
 import { useState } from "react";
 import { count, plural } from "@/lib/format";
+import { hasMembers } from "@/lib/json";
 import { Text } from "./content";
 
 const PAGE = 100;
-
-const isBranch = (value: unknown): value is object =>
-  typeof value === "object" && value !== null && Object.keys(value).length > 0;
 
 /**
  * Any JSON value. Only what is open is rendered, so size and depth cost nothing.
@@ -15,7 +13,11 @@ const isBranch = (value: unknown): value is object =>
 export function JsonTree({ value, expanded }: { value: unknown; expanded?: boolean }) {
   return (
     <div className="json mono">
-      {isBranch(value) ? <Members of={value} levels={expanded ? 8 : 2} /> : <Leaf value={value} />}
+      {hasMembers(value) ? (
+        <Members of={value} levels={expanded ? 8 : 2} />
+      ) : (
+        <Leaf value={value} />
+      )}
     </div>
   );
 }
@@ -27,7 +29,7 @@ function Members({ of, levels }: { of: object; levels: number }) {
     <ul>
       {entries.slice(0, shown).map(([name, value]) => (
         <li key={name}>
-          {isBranch(value) ? (
+          {hasMembers(value) ? (
             <Branch name={name} value={value} levels={entries.length > 12 ? 0 : levels} />
           ) : (
             <>

@@ -8,7 +8,8 @@ import { endOf, useSession } from "./context";
 export function Header() {
   const session = useSession();
   const tokens = session.input_tokens + session.output_tokens;
-  const reason = session.runs.at(-1)?.reason;
+  const run = session.runs.at(-1);
+  const reason = run?.reason || run?.waiting_for;
   return (
     <header className="session-header">
       <div className="grow">

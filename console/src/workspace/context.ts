@@ -12,9 +12,9 @@ export const SessionContext = createContext<Schema["SessionDetail"] | null>(null
 export const useLive = (): LiveSession => use(LiveContext)!;
 export const useSession = (): Schema["SessionDetail"] => use(SessionContext)!;
 
-/** Whether time still passes in a session. */
-export const isLive = ({ status }: { status: Schema["SessionStatus"] }): boolean =>
-  !["completed", "failed", "cancelled", "lost"].includes(status);
+/** Whether time still passes in a session or a run. */
+export const isLive = ({ status, ended_ms }: Schema["SessionSummary" | "RunView"]): boolean =>
+  ended_ms === null && status !== "lost";
 
 /** When a session's clock stopped, or null while it runs. */
 export const endOf = (session: Schema["SessionSummary"]): number | null =>
