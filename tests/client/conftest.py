@@ -2,11 +2,18 @@ import pytest
 
 from pilothouse.client import Client, ClientConfig, connection
 from tests.client.peer import Peer
+from tests.support.server import Server
 
 
 @pytest.fixture(autouse=True)
 def _no_outage_logged_yet():
     connection._reported.clear()
+
+
+@pytest.fixture(scope="module")
+def shared_server(tmp_path_factory):
+    with Server(tmp_path_factory.mktemp("server")) as server:
+        yield server
 
 
 @pytest.fixture

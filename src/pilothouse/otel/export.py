@@ -154,5 +154,6 @@ def _exporter_class() -> type[SpanExporter]:
         module = f"opentelemetry.exporter.otlp.proto.{_PROTOCOLS[protocol]}.trace_exporter"
         exporter: type[SpanExporter] = import_module(module).OTLPSpanExporter
     except ModuleNotFoundError as error:
-        raise MissingExtra(f"Exporting over {protocol}", "otel") from error
+        extra = "grpc" if protocol == "grpc" else "otel"
+        raise MissingExtra(f"Exporting over {protocol}", extra) from error
     return exporter
