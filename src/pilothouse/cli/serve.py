@@ -10,6 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from typer import Option
 
+from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.errors import UsageError
 from pilothouse.model.prices import Price
 
@@ -56,6 +57,9 @@ def serve(
     forward: Annotated[
         str | None, Option(metavar="URL", help="Pass spans on to this OTLP/HTTP backend.")
     ] = None,
+    stall_after: Annotated[
+        str | None, Option(metavar="5m", help="Call a trace stalled after this much silence.")
+    ] = None,
 ) -> None:
     """Run the server and its console."""
     from pilothouse.ingest.retention import Retention
@@ -74,6 +78,7 @@ def serve(
         retention=Retention(_amount("--max-age", max_age, _SECONDS, "30d"), int(size or 0) or None),
         forward=forward and _backend(forward),
         forward_headers=_headers(os.environ.get("PILOTHOUSE_FORWARD_HEADERS", "")),
+        stall_after=_amount("--stall-after", stall_after, _SECONDS, "5m") or STALL_AFTER,
         open_browser=not no_browser and sys.stdout.isatty(),
     )
 

@@ -5,16 +5,20 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import delete, func, select, update
 
+from pilothouse.ingest.controls import seal, send
+from pilothouse.ingest.events import refresh
 from pilothouse.ingest.ledger import Ledger
+from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.model.drift import DriftKind, Finding, Severity
-from pilothouse.store import sessions
+from pilothouse.model.masking import Masker
+from pilothouse.store import runs, schema, sessions
 from pilothouse.store.dialect import among, upsert
 from pilothouse.store.drift import findings_of
-from pilothouse.store.errors import NotFound
 from pilothouse.store.schema import dismissals, findings, marks, traces
 from pilothouse.store.writer import Write
+from pilothouse.views.findings import FindingView
 
-_SAVE = upsert(findings, update=["severity", "cleared_ns", "finding"])
+_SAVE = upsert(findings, update=["severity", "cleared_ns", "version", "finding"])
 _DISMISS = upsert(dismissals)
 _MARK = upsert(marks, update=["mark", "author", "marked_ns"])
 _STALL = DriftKind.STALL.value
@@ -53,22 +57,36 @@ def save(write: Write, changes: Sequence[Change]) -> None:
             db.execute(delete(findings).where(ours, mistaken, findings.c.kind != _STALL))
         if change.resumed_ns:
             stalls = update(findings).where(ours, findings.c.kind == _STALL)
-            db.execute(stalls.where(findings.c.cleared_ns == 0).values(cleared_ns=change.resumed_ns))
+            db.execute(
+                stalls.where(findings.c.cleared_ns == 0).values(cleared_ns=change.resumed_ns)
+            )
         _SAVE.run_many(db, [_values(write, change.trace, each) for each in change.found.values()])
     _recount(write, remaining)
 
 
-def dismiss(write: Write, session_id: str, finding_id: str, author: str, *, of_run: bool) -> bool:
-    """False if it already was. `of_run` says that it is among the events of the session's runs."""
-    session = sessions.get(write.db, session_id)
-    own = [row.trace for row in findings_of(write.db, session) if row.id == finding_id]
-    if not (own or of_run):
-        raise NotFound(f"This session has no finding {finding_id!r}.")
+def dismiss(
+    write: Write, session_id: str, finding: FindingView, author: str, masker: Masker
+) -> None:
+    """Record it and, if the finding's run is live, tell the run. Doing it again does nothing."""
+    db, session = write.db, sessions.get(write.db, session_id)
+    own = [row.trace for row in findings_of(db, session) if row.id == finding.id]
     # A trace may yet move to another session, and its dismissals go with it.
     owner = (0, own[0]) if own else (session.key, 0)
-    first = _DISMISS.run_many(write.db, [(*owner, finding_id, author, write.now_ns)])
+    if not _DISMISS.run_many(db, [(*owner, finding.id, author, write.now_ns)]):
+        return
+    run = runs.find(db, finding.run_id)
+    if run and run.claimed_ns:
+        message = ControlMessage(
+            ControlKind.DISMISS, finding_id=finding.id, run_id=run.id, author=author
+        )
+        send(write, session_id=session_id, control=seal(message, masker))
+    elif run and finding.stands:
+        one_less = update(schema.runs).values(open_drift=max(run.open_drift - 1, 0))
+        db.execute(one_less.where(schema.runs.c.key == run.key))
+        ledger = Ledger(write)
+        refresh(write, ledger.session(session.key))
+        ledger.save()
     _recount(write, own, session.key)
-    return bool(first)
 
 
 def mark(write: Write, session_id: str, verdict: str | None, author: str) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Connection, Row, delete, exists, select
+from sqlalchemy import Connection, delete, exists, select
 
 from pilothouse.drift import Profile, Step, calibrate
 from pilothouse.drift.calibration import runs_needed
@@ -77,12 +77,16 @@ def _good_traces(db: Connection, agent: str, marked_only: bool) -> list[int]:
         marks, marks.c.session == sessions.c.key
     )
     query = select(traces.c.key, traces.c.tally, sessions.c.status, marks.c.mark)
-    query = query.select_from(joined).where(sessions.c.key.in_(select(tags.c.session).where(worked)))
+    query = query.select_from(joined).where(
+        sessions.c.key.in_(select(tags.c.session).where(worked))
+    )
     with db.execute(query.order_by(traces.c.key.desc())) as rows:
-        return list(islice((row.key for row in rows if _is_good(row, agent, marked_only)), MAX_RUNS))
+        return list(
+            islice((row.key for row in rows if _is_good(row, agent, marked_only)), MAX_RUNS)
+        )
 
 
-def _is_good(row: Row[Any], agent: str, marked_only: bool) -> bool:
+def _is_good(row: Any, agent: str, marked_only: bool) -> bool:
     tally = Tally.load(row.tally)
     if agent not in tally.lanes or tally.status == SessionStatus.RUNNING:
         return False

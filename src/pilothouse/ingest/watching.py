@@ -113,15 +113,22 @@ class Watcher:
                 if not sound and watch.seconds < _QUICK:
                     watch = None
                 elif not sound:
-                    watch.reread_at = watch.reread_at or time.monotonic() + _PATIENCE * watch.seconds
+                    watch.reread_at = (
+                        watch.reread_at or time.monotonic() + _PATIENCE * watch.seconds
+                    )
                     new = [step for step in new if _follows(watch, [step])]
             change = Change(row.key, whole=watch is None)
             if watch is None:
-                watch, new = _Watch(Monitor(profile=profile), profile), steps.ended(db, row.key, until)
-            _feed(watch, zip(new, steps.steps(db, row.key, new, at_hand), strict=True), row.id, change)
+                watch, new = (
+                    _Watch(Monitor(profile=profile), profile),
+                    steps.ended(db, row.key, until),
+                )
+            _feed(
+                watch, zip(new, steps.steps(db, row.key, new, at_hand), strict=True), row.id, change
+            )
             watch.record, watch.version = until, row.version
             watch.seconds += time.thread_time() - started
-            if tally.stalled and self._silences.get(row.key, (0, 0))[0] != row.version:
+            if tally.stalled and not _has(db, row.key, _stall_name(row)):
                 change.resumed_ns = time.time_ns()
             changes.append(change)
             if tally.status == SessionStatus.RUNNING or watch.seconds >= _QUICK:
@@ -147,10 +154,9 @@ class Watcher:
         self._silences = silences
         return stalls
 
-    def _stall(self, db: Connection, trace: Row[Any]) -> list[Change]:
-        tally, name = Tally.load(trace.tally), _name(trace.id, "stall", str(trace.version))
-        known = exists().where(schema.findings.c.trace == trace.key, schema.findings.c.id == name)
-        if tally.stalled or tally.waiting or db.scalar(select(known)):
+    def _stall(self, db: Connection, trace: Any) -> list[Change]:
+        tally, name = Tally.load(trace.tally), _stall_name(trace)
+        if tally.stalled or tally.waiting or _has(db, trace.key, name):
             return []
         running = select(spans).where(spans.c.trace == trace.key, spans.c.end_ns == 0)
         span = db.execute(running.order_by(spans.c.start_ns.desc()).limit(1)).one()
@@ -175,6 +181,16 @@ def _ungated(db: Connection, keys: Iterable[int]) -> list[Row[Any]]:
 def _with_findings(db: Connection, keys: list[int]) -> set[int]:
     column = schema.findings.c.trace
     return set(db.scalars(select(column).where(among(column, keys)).distinct()))
+
+
+def _has(db: Connection, trace: int, name: str) -> bool:
+    table = schema.findings
+    return bool(db.scalar(select(exists().where(table.c.trace == trace, table.c.id == name))))
+
+
+def _stall_name(trace: Any) -> str:
+    """It changes with the trace, so each silence has its own."""
+    return _name(trace.id, "stall", str(trace.version))
 
 
 def _follows(watch: _Watch, new: list[steps.Ended]) -> bool:

@@ -15,6 +15,7 @@ from pilothouse.server.messages import Problem
 from pilothouse.server.routes import (
     approvals,
     controls,
+    drift,
     otlp,
     probes,
     sessions,
@@ -29,6 +30,7 @@ ROUTERS = [
     sessions.router,
     controls.router,
     approvals.router,
+    drift.router,
     sockets.router,
     transfer.router,
     system.router,

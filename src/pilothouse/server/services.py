@@ -17,6 +17,7 @@ from pilothouse.ingest.follow import Follower, Following
 from pilothouse.ingest.forward import Forwarder, stop_forwarding
 from pilothouse.ingest.indexing import Indexer
 from pilothouse.ingest.intake import Intake
+from pilothouse.ingest.watching import Watcher
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
 from pilothouse.server.agents import Agents
@@ -49,6 +50,8 @@ class Services:
 
         indexer = Indexer(store)
         self.eraser = Eraser(store, indexer, self.follow("search index", indexer))
+        self.watcher = Watcher(store, settings.stall_after)
+        self.follow("drift detection", self.watcher)
         if settings.forward:
             forwarder = Forwarder(store, settings.forward, settings.forward_headers)
             self.follow("forwarding", forwarder, holds_back=False)
@@ -73,6 +76,7 @@ class Services:
                 (self.live.step, 0),
                 (self.agents.dispatch, 0),
                 (Watchdog(self.store, self.agents).step, 1),
+                (partial(asyncio.to_thread, self.watcher.tick), 1),
                 (tidy, _TIDY_SECONDS),
             )
         ]

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from platformdirs import user_data_path
 
+from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.ingest.retention import Retention
 from pilothouse.model.prices import Price
 from pilothouse.store.database import sqlite_path
@@ -31,6 +32,8 @@ class Settings:
     #: The OTLP/HTTP address of another backend.
     forward: str | None = None
     forward_headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    #: Seconds of silence after which a trace with an open span is stalled.
+    stall_after: float = STALL_AFTER
     open_browser: bool = False
     #: The console then says that the model is scripted.
     demo: bool = False

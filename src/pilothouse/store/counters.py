@@ -21,6 +21,8 @@ class Counter(StrEnum):
     APPROVALS = "approvals"
     #: The next record to forward. 0 while forwarding is off.
     FORWARD_FROM = "forward_from"
+    #: The last record that the drift detectors have read.
+    WATCHED = "watched"
 
 
 _ALL = Statement(select(counters.c.name, counters.c.value))

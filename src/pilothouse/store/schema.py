@@ -229,3 +229,44 @@ approvals = Table(
     Index("approvals_by_state", "state", "key"),
     Index("approvals_by_session", "session", "state"),
 )
+
+#: What the server's own detectors found. A run's findings are among its events.
+findings = Table(
+    "findings",
+    metadata,
+    *_numbers("trace"),
+    *_required(Text, "id", "kind", "severity"),
+    *_numbers("raised_ns", "cleared_ns", "version"),
+    # A pilothouse.v1.DriftDetected.
+    *_required(LargeBinary, "finding"),
+    PrimaryKeyConstraint("trace", "id"),
+    Index("findings_by_version", "version"),
+)
+
+#: Findings that a person called false alarms: a run's by its session, the server's by its trace.
+dismissals = Table(
+    "dismissals",
+    metadata,
+    *_numbers("session", "trace"),
+    *_required(Text, "finding", "author"),
+    *_numbers("dismissed_ns"),
+    PrimaryKeyConstraint("session", "trace", "finding"),
+    Index("dismissals_by_trace", "trace"),
+)
+
+#: Whether a person thinks that a session went well: good or bad.
+marks = Table(
+    "marks",
+    metadata,
+    Column("session", Whole, primary_key=True, autoincrement=False),
+    *_required(Text, "mark", "author"),
+    *_numbers("marked_ns"),
+)
+
+profiles = Table(
+    "profiles",
+    metadata,
+    Column("agent", Text, primary_key=True),
+    # A `Profile`, as JSON.
+    *_required(Text, "profile"),
+)

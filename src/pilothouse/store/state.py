@@ -62,6 +62,9 @@ class Tally(_Stored):
     #: What its root says: running until that has ended.
     status: str = SessionStatus.RUNNING.value
     lost: bool = False
+    #: From the server's own findings: whether one is a stall, and how many warnings stand.
+    stalled: bool = False
+    open_drift: int = 0
     start_ns: int = 0
     last_ns: int = 0
 
@@ -85,6 +88,8 @@ class SessionState(_Stored):
     start_ns: int = 0
     last_ns: int = 0
     active_ns: int = 0
+    stalled_traces: int = 0
+    trace_drift: int = 0
     #: The version at which a trace last left it. A viewer from before must start afresh.
     reset: int = 0
 
@@ -117,6 +122,8 @@ class SessionState(_Stored):
         _, open_traces, waiting_spans = self.sums[:3]
         if waiting_spans:
             return SessionStatus.WAITING.value
+        if self.stalled_traces:
+            return SessionStatus.STALLED.value
         return SessionStatus.RUNNING.value if open_traces else self.outcome
 
     def all_tags(self) -> set[str]:
@@ -127,6 +134,8 @@ class SessionState(_Stored):
     def update(self, old: Tally, new: Tally) -> bool:
         """Take in how a trace has changed. Returns whether `all_tags` may have changed too."""
         self.sums = list(map(add, self.sums, map(sub, new.sums, old.sums)))
+        self.stalled_traces += (new.stalled and not new.lost) - (old.stalled and not old.lost)
+        self.trace_drift += new.open_drift - old.open_drift
         if new.last_ns >= self.last_ns:
             self.last_ns = new.last_ns
             self.outcome = SessionStatus.LOST.value if new.lost else new.status

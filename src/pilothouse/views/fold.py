@@ -88,7 +88,7 @@ class RunFold:
                 drift = event.drift_detected
                 if drift.cleared or drift.severity == Severity.INFO:
                     self.open_drift.discard(drift.id)
-                else:
+                elif drift.id not in self.session.dismissed:
                     self.open_drift.add(drift.id)
 
     def _close(self, task_ids: set[str], now: int) -> None:

@@ -98,7 +98,7 @@ def _fields(row: Row[Any], state: SessionState) -> dict[str, Any]:
         "cost_usd": totals.cost_nano_usd / 1e9 if totals.priced_calls else None,
         "run_count": state.run_count,
         "pending_approvals": state.pending_approvals,
-        "open_drift": state.open_drift,
+        "open_drift": state.open_drift if state.run_count else state.trace_drift,
         "dropped": sum(state.dropped.values()),
         "started_ms": row.started_ns / 1e6,
         "ended_ms": millis(ended_ns) if row.status in _OVER else None,

@@ -2,26 +2,28 @@
 
 import asyncio
 from functools import partial
-from typing import Literal
+from itertools import chain
+from typing import Annotated, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
 from pilothouse.drift import Profile
 from pilothouse.ingest import findings, profiles
-from pilothouse.ingest.controls import seal, send
-from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.server.identity import Author
-from pilothouse.server.routes.parameters import SESSION
+from pilothouse.server.routes.parameters import SESSION, Limit
 from pilothouse.server.services import Server
 from pilothouse.store import drift, runs, sessions
-from pilothouse.store.writer import Write
+from pilothouse.store.errors import NotFound
+from pilothouse.views.findings import FindingView, finding_views
 from pilothouse.views.shape import Page, Shape
 
 router = APIRouter(tags=["Drift"])
 
 _PROFILE = "/api/v1/profiles/{agent:id}"
+
+Cursor = Annotated[int, Query(ge=0)]
 
 
 class MarkRequest(BaseModel):
@@ -61,27 +63,34 @@ async def set_mark(server: Server, author: Author, session_id: str, body: MarkRe
     return Review(mark=body.mark, author=author if body.mark else "")
 
 
+@router.get(f"{SESSION}/findings")
+def list_findings(
+    server: Server, session_id: str, limit: Limit = 200, cursor: Cursor = 0
+) -> Page[FindingView]:
+    """Those of its runs and those of the server, oldest first."""
+    with server.store.snapshot() as db:
+        found = _findings(db, session_id)
+    end = cursor + limit
+    return Page(items=found[cursor:end], next_cursor=str(end) if end < len(found) else None)
+
+
 @router.post(SESSION + "/findings/{finding_id:id}/dismiss", status_code=204)
 async def dismiss_finding(server: Server, author: Author, session_id: str, finding_id: str) -> None:
     """Call a finding a false alarm. A live run stops acting on it, and goes on if it had paused."""
-    run_id = await server.store.read(partial(_run_of, session_id=session_id, finding_id=finding_id))
-
-    def job(write: Write) -> None:
-        first = findings.dismiss(write, session_id, finding_id, author, of_run=bool(run_id))
-        run = runs.find(write.db, run_id)
-        if first and run and run.claimed_ns:
-            message = ControlMessage(
-                ControlKind.DISMISS, finding_id=finding_id, run_id=run_id, author=author
-            )
-            send(write, session_id=session_id, control=seal(message, server.intake.masker))
-
-    await server.store.write(job, urgent=True)
+    found = await server.store.read(partial(_findings, session_id=session_id))
+    finding = next((finding for finding in found if finding.id == finding_id), None)
+    if finding is None:
+        raise NotFound(f"This session has no finding {finding_id!r}.")
+    await server.store.write(
+        lambda write: findings.dismiss(write, session_id, finding, author, server.intake.masker),
+        urgent=True,
+    )
     server.agents.wake()
 
 
-def _run_of(db: Connection, session_id: str, finding_id: str) -> str:
-    events = runs.all_events(db, sessions.get(db, session_id).key)
-    return next((event.run_id for event in events if event.drift_detected.id == finding_id), "")
+def _findings(db: Connection, session_id: str) -> list[FindingView]:
+    session = sessions.get(db, session_id)
+    return finding_views(chain(runs.all_events(db, session.key), drift.events_of(db, session)))
 
 
 @router.get("/api/v1/profiles")

@@ -73,6 +73,16 @@ def upgrade() -> None:
     op.create_index("controls_by_session", "controls", ["session", "version"])
     op.create_table("counters", _text("name"), _number("value"), sa.PrimaryKeyConstraint("name"))
     op.create_table(
+        "dismissals",
+        _number("session"),
+        _number("trace"),
+        _text("finding"),
+        _text("author"),
+        _number("dismissed_ns"),
+        sa.PrimaryKeyConstraint("session", "trace", "finding"),
+    )
+    op.create_index("dismissals_by_trace", "dismissals", ["trace"])
+    op.create_table(
         "erasures",
         sa.Column("trace", WHOLE, autoincrement=False, nullable=False),
         _number("first_block"),
@@ -88,6 +98,19 @@ def upgrade() -> None:
         sqlite_with_rowid=False,
     )
     op.create_table(
+        "findings",
+        _number("trace"),
+        _text("id"),
+        _text("kind"),
+        _text("severity"),
+        _number("raised_ns"),
+        _number("cleared_ns"),
+        _number("version"),
+        sa.Column("finding", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("trace", "id"),
+    )
+    op.create_index("findings_by_version", "findings", ["version"])
+    op.create_table(
         "logs",
         _number("trace"),
         _text("span_key"),
@@ -96,6 +119,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("trace", "span_key", "digest"),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "marks",
+        sa.Column("session", WHOLE, autoincrement=False, nullable=False),
+        _text("mark"),
+        _text("author"),
+        _number("marked_ns"),
+        sa.PrimaryKeyConstraint("session"),
+    )
+    op.create_table("profiles", _text("agent"), _text("profile"), sa.PrimaryKeyConstraint("agent"))
     op.create_table(
         "receipts",
         _number("control"),
