@@ -122,7 +122,10 @@ async def test_its_own_approval_goes_to_the_operator_once(rig, handler, approve,
     helper = agent(rig, "helper", use("no"), use("yes"), "Finished.", tools=[tool])
 
     async def delegate() -> str:
-        return (await helper.run("Help.", event_stream_handler=handler)).output
+        if not handler:
+            return (await helper.run("Help.")).output
+        async with helper.run_stream("Help.") as result:
+            return await result.get_output()
 
     lead = agent(rig, "lead", ToolUse("delegate", {}), "Done.", tools=[delegate])
     run = rig.start(lead, approve=approve)
@@ -200,6 +203,14 @@ async def test_a_fallback_through_an_instrumented_client_is_one_priced_call(rig,
 
     assert (outcome.output, outcome.session.usage.tokens) == ("Done.", 110)
     assert [span.name for span in rig.spans("llm")] == ["gpt-4o-mini"]
+
+
+@both_ways
+async def test_a_models_error_fails_its_span_and_the_run(rig, handler):
+    outcome = await rig.start(agent(rig, "lead", 500), event_stream_handler=handler)
+
+    assert "Scripted failure." in outcome.reason
+    assert [span.status for span in rig.spans("llm")] == ["error"]
 
 
 @both_ways

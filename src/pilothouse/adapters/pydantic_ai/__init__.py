@@ -1,4 +1,8 @@
-"""Pydantic AI: an agent, and every agent that its tools and output functions run."""
+"""Pydantic AI: an agent, and every agent that its tools and output functions run.
+
+It is gated at seams and not by a capability. The framework's dispatch to one more capability alone
+costs as much as the gate, and sees neither the final request nor a tool's final arguments.
+"""
 
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -13,8 +17,8 @@ from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import FunctionToolset
 
-from pilothouse.adapters.pydantic_ai import messages
-from pilothouse.adapters.pydantic_ai.capability import Gated, hosted
+from pilothouse.adapters.pydantic_ai import messages, models, tools
+from pilothouse.adapters.pydantic_ai.tools import Approvals, approvals
 from pilothouse.adapters.seams import intercept
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
@@ -40,6 +44,8 @@ _invocation: ContextVar[_Invocation | None] = ContextVar("pilothouse_invocation"
 
 def install() -> None:
     intercept(Agent, "iter", _iter)
+    models.install()
+    tools.install()
 
 
 def adapt(agent: object) -> "PydanticAIAdapter | None":
@@ -62,7 +68,9 @@ class PydanticAIAdapter:
             self_directed=True,
             options=_OPTIONS,
             tool_names=_tool_names(agent),
-            hosted_tools=hosted(tool for tool in natives if isinstance(tool, AbstractNativeTool)),
+            hosted_tools=models.hosted(
+                tool for tool in natives if isinstance(tool, AbstractNativeTool)
+            ),
             session_of=_session_of,
         )
 
@@ -75,7 +83,8 @@ class PydanticAIAdapter:
         turn = messages.load(session.transcript)
         options |= _continuing(session, turn, options)
         invocation = _Invocation(self.available_agents[0])
-        _invocation.set(invocation)
+        _invocation.set(invocation)  # each attempt has a context of its own
+        approvals.set(Approvals())
         try:
             result = await self._agent.run(None if turn else session.input, **options)
         finally:
@@ -106,8 +115,6 @@ async def _iter(
     original: Callable[..., Any],
     agent: Agent[Any, Any],
     user_prompt: Any = None,
-    *,
-    capabilities: Sequence[Any] | None = None,
     **options: Any,
 ) -> AsyncIterator[AgentRun[Any, Any]]:
     """Every way of running an agent, streamed or not, goes through `Agent.iter`."""
@@ -117,8 +124,6 @@ async def _iter(
     options["infer_name"] = False
     lane = current_gate().agent(name, input=messages.words(user_prompt), kind="Agent")
     async with lane:
-        gated = Gated(asks=invocation is not None)
-        options["capabilities"] = [*(capabilities or ()), gated]
         async with original(agent, user_prompt, **options) as run:
             if wrapped:
                 wrapped.run = run

@@ -1,0 +1,130 @@
+"""Gates the tools of every toolset, and brings the agent's own approvals to the gate."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_ai import DeferredToolRequests, DeferredToolResults, ToolApproved
+from pydantic_ai.capabilities import CombinedCapability
+from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
+from pydantic_ai.messages import ToolReturn
+from pydantic_ai.tool_manager import ToolManager, ValidatedToolCall
+from pydantic_core import to_jsonable_python
+
+from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.wording import refusal
+from pilothouse.model.errors import ToolRejected
+from pilothouse.model.text import to_json
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.gated import declared
+
+
+@dataclass(slots=True)
+class Approvals:
+    """Those that agents ask for under `run`, where no application is there to take them."""
+
+    #: Calls that the framework was told to go on with, for the gate to hold.
+    held: set[tuple[object, str]] = field(default_factory=set)
+    #: The arguments of calls that a person approved before the tool itself asked.
+    given: dict[tuple[object, str], dict[str, Any]] = field(default_factory=dict)
+
+
+approvals: ContextVar[Approvals | None] = ContextVar("pilothouse_approvals", default=None)
+
+
+async def _execute(
+    original: Callable[..., Any], manager: ToolManager[Any], validated: Any, **how: Any
+) -> Any:
+    name, call_id = validated.call.tool_name, validated.call.tool_call_id
+    own, key = approvals.get() or Approvals(), (validated.ctx.run_id, call_id)
+    shown = _fields(validated)
+    try:
+        options = declared(_function(validated.tool), name, validated.validated_args)
+        if key in own.held:
+            own.held.remove(key)
+            options["approval"] = True
+        call = current_gate().tool_call(name, shown, call_id=call_id, **options)
+        call.info.approved = own.given.pop(key, None) == shown
+        async with call:
+            if call.info.approved:
+                edits = {k: value for k, value in call.arguments.items() if value != shown[k]}
+                validated = await _edited(manager, validated, edits) if edits else validated
+            try:
+                result = await original(manager, validated, **how)
+            except (ApprovalRequired, CallDeferred) as deferral:
+                if call.info.approved and isinstance(deferral, ApprovalRequired):
+                    own.given[key] = call.arguments
+                call.record("Deferred.")
+                call.end()
+                raise
+            call.record(result.return_value if isinstance(result, ToolReturn) else result)
+            return result
+    except ToolRejected as error:
+        raise ToolFailed(refusal(error)) from error
+
+
+def _function(tool: object) -> object:
+    """The Python function behind a tool, if there is one."""
+    while source := getattr(tool, "source_tool", None):
+        tool = source
+    schema = getattr(getattr(tool, "call_func", None), "__self__", None)
+    return getattr(schema, "function", None)
+
+
+def _fields(validated: Any) -> dict[str, Any]:
+    """The arguments as the tool gets them, unless the model knows them by other names."""
+    args, schema = validated.validated_args, validated.tool.tool_def.parameters_json_schema
+    if not args.keys() <= schema.get("properties", args).keys():
+        return dict(validated.call.args_as_dict())
+    return dict(to_jsonable_python(args, serialize_unknown=True, bytes_mode="base64"))
+
+
+async def _edited(
+    manager: ToolManager[Any], validated: ValidatedToolCall[Any], edits: dict[str, Any]
+) -> ValidatedToolCall[Any]:
+    """A person's edit is checked and converted as the model's arguments were."""
+    call = replace(validated.call, args=to_json(validated.call.args_as_dict() | edits))
+    try:
+        checked = await manager.validate_tool_call(
+            call, approved=True, wrap_validation_errors=False
+        )
+    except (ValidationError, ModelRetry) as error:
+        problem = f"{call.tool_name} was not run: a person's edit is not valid. {error}"
+        raise ToolRejected(problem) from error
+    args = checked.validated_args or {}
+    if edits.keys() <= args.keys():  # the rest stay as the person saw them
+        args = (validated.validated_args or {}) | {name: args[name] for name in edits}
+    return replace(validated, validated_args=args)
+
+
+async def _resolve(
+    original: Callable[..., Any],
+    manager: ToolManager[Any],
+    requests: DeferredToolRequests,
+    **how: Any,
+) -> DeferredToolResults | None:
+    """Lets through what the agent's own handlers left, only to hold it at the gate."""
+    results: DeferredToolResults | None = await original(manager, requests, **how)
+    left = requests.remaining(results) if results else requests
+    if not ((own := approvals.get()) and left and left.approvals and manager.ctx):
+        return results
+    keys = [(manager.ctx.run_id, call.tool_call_id) for call in left.approvals]
+    own.held.update(keys)
+    passes = {key[1]: ToolApproved(override_args=own.given.get(key)) for key in keys}
+    ours = left.build_results(approvals=passes)
+    if results:
+        ours.update(results)
+    return ours
+
+
+def _resolves(original: Callable[..., Any], capability: object, ctx: object) -> bool:
+    """`run_stream` ends at a deferred call unless it knows that something will answer it."""
+    return approvals.get() is not None or bool(original(capability, ctx))
+
+
+def install() -> None:
+    intercept(ToolManager, "_raw_execute", _execute)
+    intercept(ToolManager, "resolve_deferred_tool_calls", _resolve)
+    intercept(CombinedCapability, "_handles_deferred_tool_calls", _resolves)
