@@ -258,3 +258,31 @@ def test_a_large_image_is_lifted_out_once_and_put_back():
     assert len(small) < 400
     assert [blobs.media(blob) for blob in lifted.values()] == [("image/png", b"ABC" * 50_000)]
     assert blobs.join(small, lifted.get) == raw
+
+
+@pytest.mark.parametrize(
+    ("name", "attrs", "found"),
+    [
+        ("handoff to b", {"openinference.span.kind": "TOOL"}, ("handoff", "", "b")),
+        ("invoke_agent a", {"gen_ai.operation.name": "invoke_agent"}, ("agent", "a", "")),
+        (
+            "invoke_agent o3",
+            {"gen_ai.operation.name": "invoke_agent", "gen_ai.request.model": "o3"},
+            ("agent", "", ""),
+        ),
+        (
+            "a.agent",
+            {"traceloop.span.kind": "agent", "traceloop.entity.name": "a"},
+            ("agent", "a", ""),
+        ),
+        (
+            "wait",
+            {"span.type": "tool.blocked_on_user", "source": "user_temporary"},
+            ("human", "", ""),
+        ),
+        ("GET /", {"http.route": "/", "model": "sedan"}, ("other", "", "")),
+    ],
+)
+def test_rules_that_the_samples_do_not_reach(name, attrs, found):
+    row = row_of(attrs, name=name)
+    assert (row.own_kind, row.own_agent, row.handoff_to) == found

@@ -6,7 +6,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pilothouse.drift import Step
 from pilothouse.model.masking import Masker
 from pilothouse.otlp import content, wire
 from pilothouse.otlp.logs import decode_logs
@@ -131,21 +130,14 @@ def test_claude_replies_join_the_model_calls_that_made_them():
     assert replies == [None] * 4 + ["Refunds are allo", None, "Refund approved "]
 
 
-def steps(dialect):
-    fields = (f for row, read, _ in contents(dialect) for f in content.step_fields(read, row))
-    return [Step(**each) for each in fields]
-
-
-def test_steps_for_drift_detection():
-    user, call, tool = steps("pydantic-ai")[:3]
-    assert (user.kind, user.output) == ("user", REQUEST)
-    assert (call.kind, call.output, call.input_tokens) == ("llm", "", 107)
-    assert (tool.agent, tool.input, tool.output) == ("coordinator", '{"order_id":"A-100"}', ORDER)
-    [failed] = [step for step in steps("claude-cli") if step.error]
-    assert (failed.name, failed.output) == ("fetch_invoice", "invoice service unavailable")
+def test_a_log_record_alone_gives_its_words_and_no_ids():
+    [(body, _)] = bodies("claude-cli", "logs")
+    logs = decode_logs(body, masker=Masker()).records
+    texts = {text for log in logs for text in content.log_texts(log.raw)}
+    assert {REQUEST, "A-100", "Refund approved and the customer was emailed."} <= texts
+    assert not any("toolu_" in text for text in texts)
 
 
 def test_content_that_was_not_captured_is_none_not_empty():
-    captured = steps("adk")
-    assert len(captured) == 12
-    assert {(step.input, step.output) for step in captured if not step.error} == {(None, None)}
+    tools = [read for row, read, _ in contents("adk") if row.kind == "tool"]
+    assert [(read.arguments, read.result) for read in tools] == [(None, None)] * 5

@@ -10,11 +10,12 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
-from google.protobuf.json_format import MessageToDict
+from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from pilothouse.model.errors import PilothouseError
+from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp import jsonform, session_log
 from pilothouse.otlp.problems import BadRequest
 from pilothouse.sinks import replay_from_jsonl
@@ -42,7 +43,7 @@ def import_lines(
     path: Path, day_first: bool | None, on_read: Callable[[int], None]
 ) -> Iterator[bytes]:
     """Each line ends in a newline. `on_read` is told how far into the file this has got."""
-    where = ""
+    where, events = "", 0
     try:
         with path.open("rb") as file:
             if path.suffix.lower() in (".pb", ".binpb"):
@@ -53,17 +54,19 @@ def import_lines(
             text = io.TextIOWrapper(data, json.detect_encoding(data.peek(4)[:4]))
             for index, (number, document) in enumerate(_documents(text)):
                 where = f", line {number}" if index else ""
-                if not index and isinstance(document, dict) and _is_event(document):
-                    yield from (_line({"event": MessageToDict(e)}) for e in replay_from_jsonl(path))
-                    return
                 for each in document if isinstance(document, list) else [document]:
+                    events += _is_event(each)
                     yield from _lines(each, day_first)
                 on_read(file.tell() if file.seekable() else 0)
     except BadRequest as error:
         raise UnreadableFile(f"{path}{where}: {error}") from error
     except json.JSONDecodeError as error:
+        if events and len(replay_from_jsonl(path)) == events:
+            return  # A crash cut the journal's last line short.
         place = f"line {error.lineno}, column {error.colno}"
-        raise UnreadableFile(f"{path}, {place}, is not JSON: {error.msg}.") from error
+        found = error.doc[error.pos : error.pos + 20].partition("\n")[0]
+        problem = f"{error.msg.removesuffix(' at')}, at {repr(found) if found else 'its end'}"
+        raise UnreadableFile(f"{path}, {place}, is not JSON: {problem}.") from error
     except UnicodeError as error:
         raise UnreadableFile(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (OSError, EOFError, zlib.error, DecodeError, RecursionError) as error:
@@ -72,8 +75,8 @@ def import_lines(
         ) from error
 
 
-def _is_event(document: dict[str, Any]) -> bool:
-    return ("runId" in document or "run_id" in document) and "tools" not in document
+def _is_event(document: Any) -> bool:
+    return isinstance(document, dict) and "runId" in document and "tools" not in document
 
 
 def _documents(text: io.TextIOWrapper) -> Iterator[tuple[int, Any]]:
@@ -102,6 +105,12 @@ def _lines(document: Any, day_first: bool | None) -> Iterator[bytes]:
     keys = document.keys() if isinstance(document, dict) else set()
     if "tools" in keys:
         document = jsonform.write(session_log.to_request(document, day_first))
+    elif _is_event(document):
+        try:
+            ParseDict(document, Event(), ignore_unknown_fields=True)
+        except (ParseError, TypeError) as error:
+            raise BadRequest(f"This is not an event: {error}") from error
+        document = {"event": document}
     elif not keys.isdisjoint(_OTHER_NAMES):
         document = {_OTHER_NAMES.get(key, key): value for key, value in document.items()}
     elif keys.isdisjoint(chain(_SIGNALS, _EXPORTED)):

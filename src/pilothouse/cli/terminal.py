@@ -43,7 +43,8 @@ def cost(session: dict[str, Any]) -> str:
     """A plus marks a sum that leaves out calls with no known price."""
     if (dollars := session["cost_usd"]) is None:
         return "unknown" if session["unpriced_calls"] else ""
-    return f"${dollars:,.{2 if dollars >= 1 else 4}f}" + "+" * bool(session["unpriced_calls"])
+    shown = "<$0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
+    return shown + "+" * bool(session["unpriced_calls"])
 
 
 def counted(number: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 import orjson
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
-from pilothouse.model.spans import Attr, SpanKind, SpanStatus
+from pilothouse.model.spans import Attr, SpanKind
 from pilothouse.model.text import to_text
 from pilothouse.otlp import dialects
 from pilothouse.otlp.classify import failure
@@ -25,7 +25,6 @@ from pilothouse.otlp.normal import (
     ToolResult,
 )
 from pilothouse.otlp.recorded import Recorded
-from pilothouse.otlp.rows import SpanRow
 from pilothouse.otlp.values import label, parsed
 
 MAX_TITLE = 120
@@ -166,7 +165,8 @@ def _all_parts(conversation: Iterable[Message]) -> Iterator[Part]:
     return (part for message in conversation for part in message.parts)
 
 
-def _words(conversation: Iterable[Message]) -> str:
+def words(conversation: Iterable[Message]) -> str:
+    """Only what was said: no reasoning, tool calls or results."""
     return "\n".join(part.text for part in _all_parts(conversation) if isinstance(part, Text))
 
 
@@ -174,9 +174,9 @@ def title(raw: bytes, logs: Iterable[bytes] = ()) -> str:
     """What the user asked for in this span, on one line; empty if it does not say."""
     content = Content()
     _read_other(Recorded(raw, logs), content)
-    asked = (_words([message]) for message in content.input if message.role == "user")
-    words = next((text for text in asked if text.strip()), "").removeprefix("New task:\n")
-    return label(" ".join(words[: MAX_TITLE * 20].split()), MAX_TITLE)
+    asked = (words([message]) for message in content.input if message.role == "user")
+    request = next((text for text in asked if text.strip()), "").removeprefix("New task:\n")
+    return label(" ".join(request[: MAX_TITLE * 20].split()), MAX_TITLE)
 
 
 def search_texts(content: Content) -> list[str]:
@@ -220,43 +220,3 @@ def _leaves(value: Any) -> str:
 
 def _without_encoded(text: str) -> str:
     return _ENCODED.sub(" ", text) if len(text) > 4096 or "base64," in text else text
-
-
-def step_fields(content: Content, row: SpanRow) -> list[dict[str, Any]]:
-    """The arguments of each drift `Step` that a finished span makes, in order."""
-    failed = row.status is SpanStatus.ERROR
-    base = {"agent": row.agent, "span_id": row.span_id.hex()}
-    problem = (content.error.message or content.error.type or None) if content.error else None
-    if row.kind is SpanKind.TOOL:
-        given = None if content.arguments is None else to_text(content.arguments)
-        made = None if content.result is None else to_text(content.result)
-        output = (made or problem) if failed else made
-        return [
-            {
-                **base,
-                "kind": "tool",
-                "name": row.name,
-                "input": given,
-                "output": output,
-                "error": failed,
-            }
-        ]
-    if row.kind is SpanKind.HANDOFF:
-        return [{**base, "kind": "handoff", "name": row.handoff_to or None}]
-    if row.kind is not SpanKind.LLM:
-        return []
-    call = {
-        **base,
-        "kind": "llm",
-        "name": row.model or None,
-        "output": _words(content.output) if content.output else problem,
-        "error": failed,
-        "finish_reason": content.finish_reason,
-        "input_tokens": row.input_tokens,
-        "output_tokens": row.output_tokens,
-    }
-    # The span that holds a user's words ends after the work, so they are taken from the prompt.
-    last = content.input[-1:]
-    if last and last[0].role == "user" and (said := _words(last)):
-        return [{**base, "kind": "user", "output": said}, call]
-    return [call]
