@@ -10,6 +10,7 @@ import pilothouse
 from pilothouse import CallableAdapter, LLMPlanner, PassthroughPlanner, UsageError
 from pilothouse.runtime.asking import find_object
 from pilothouse.testing import ScriptedModel
+from tests.support.mock_model import MockModel
 from tests.support.runs import Rig, plan, statuses
 
 GOALS = '{"goals": [{"summary": "A report exists"}]}'
@@ -180,3 +181,13 @@ def test_a_degenerate_reply_is_refused(reply):
 def test_an_unknown_provider_is_named():
     with pytest.raises(UsageError, match="nobody:model"):
         pilothouse.wrap(str.upper, model="nobody:model")
+
+
+async def test_a_models_name_is_enough_for_a_local_openai_compatible_server(monkeypatch):
+    with MockModel() as local:
+        local.script("", GOALS, tasks("a", "c:a"))
+        monkeypatch.setenv("OPENAI_BASE_URL", f"{local.url}/v1")
+        monkeypatch.delenv("OPENAI_API_KEY", raising=False)
+        outcome = await pilothouse.run(fails_b, "go", model="openai:tiny")
+    assert list(statuses(outcome)) == ["a", "c"]
+    assert (outcome.session.usage.model_calls, outcome.session.usage.tokens) == (2, 220)
