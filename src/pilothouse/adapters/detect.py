@@ -1,14 +1,18 @@
 """Chooses the adapter for an agent by its shape, importing only the framework that it is from."""
 
 import inspect
+import logging
+import sys
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
 from pilothouse.adapters.callable import CallableAdapter
-from pilothouse.model.errors import MissingExtra
+from pilothouse.model.errors import MissingExtra, UsageError, describe
 from pilothouse.runtime.protocols import AgentAdapter
+
+logger = logging.getLogger("pilothouse")
 
 
 class Framework(NamedTuple):
@@ -23,14 +27,33 @@ _CLAUDE = Framework("claude_agent_sdk", "pilothouse.adapters.claude", "claude")
 FRAMEWORKS = (
     Framework("google.adk", "pilothouse.adapters.adk", "adk"),
     Framework("langgraph", "pilothouse.adapters.langgraph", "langgraph"),
-    Framework("langchain_core", "pilothouse.adapters.langgraph", "langgraph"),
     Framework("agents", "pilothouse.adapters.openai_agents", "openai-agents"),
     Framework("pydantic_ai", "pilothouse.adapters.pydantic_ai", "pydantic-ai"),
     _CLAUDE,
 )
+#: A module that shows a framework to be in use, and the module of ours that can `install()` in it.
+_SEAMS = {
+    "langchain_core": "pilothouse.adapters.langchain",
+    "langgraph.pregel": "pilothouse.adapters.langgraph",
+    "agents.run_config": "pilothouse.adapters.openai_agents",
+    "pydantic_ai.agent": "pilothouse.adapters.pydantic_ai",
+}
+_tried: set[str] = set()
+
+
+def install_loaded() -> None:
+    """Gate each framework that has been imported: any agent may call into any of them."""
+    for marker in (_SEAMS.keys() & sys.modules.keys()) - _tried:
+        try:
+            import_module(_SEAMS[marker]).install()
+        except (ImportError, UsageError) as error:
+            message = "Calls made through %s will not be watched or limited. %s"
+            logger.warning(message, marker.partition(".")[0], describe(error))
+        _tried.add(marker)
 
 
 def adapter_for(agent: object) -> AgentAdapter:
+    install_loaded()
     if isinstance(agent, AgentAdapter) and not isinstance(agent, type):
         return agent
     for framework in _frameworks_of(agent):

@@ -23,7 +23,8 @@ def intercept(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
     with _lock:
         if (owner, name, wrapper) in _installed:
             return
-        original = inspect.getattr_static(owner, name, None)
+        found = inspect.getattr_static(owner, name, None)
+        original = found.__func__ if isinstance(found, classmethod) else found
         if not inspect.isfunction(original):
             where = f"{getattr(owner, '__name__', owner)}.{name}"
             raise UsageError(
@@ -39,6 +40,6 @@ def intercept(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         async def acall(*args: Any, **kwargs: Any) -> Any:
             return await call(*args, **kwargs)
 
-        seam = acall if inspect.iscoroutinefunction(original) else call
-        setattr(owner, name, functools.wraps(original)(seam))
+        seam = functools.wraps(original)(acall if inspect.iscoroutinefunction(original) else call)
+        setattr(owner, name, seam if found is original else classmethod(seam))
         _installed.add((owner, name, wrapper))

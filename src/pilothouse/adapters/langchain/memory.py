@@ -1,0 +1,93 @@
+"""What one LangChain call of a run leaves for the later ones."""
+
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from pilothouse.adapters.notes import PinnedNotes
+from pilothouse.model.ids import new_id
+from pilothouse.runtime.gate import Gate
+from pilothouse.runtime.owner import Owner
+
+_NOTE_ID = "pilothouse-"
+#: The most that asyncio's own pool ever has.
+_THREADS = 32
+
+
+def as_messages(notes: Sequence[str]) -> list[BaseMessage]:
+    return [_as_message(note) for note in notes]
+
+
+def _as_message(note: str) -> BaseMessage:
+    return HumanMessage(note, id=_NOTE_ID + new_id())
+
+
+class Memory:
+    """It must not refer to its run, which would then never be freed."""
+
+    def __init__(self) -> None:
+        #: The notes that led to each reply, by its id, until a graph has put them in its state.
+        self.unwritten: dict[str | None, list[BaseMessage]] = {}
+        #: For each node name that has become a lane, the lane of the graph that it is in.
+        self.node_lanes: dict[str, str] = {}
+        #: Sync work that was started from async code, and has not ended.
+        self.in_threads: set[Future[Any]] = set()
+        self._pinned: dict[str, tuple[PinnedNotes, PinnedNotes]] = {}
+        self._speakers: set[str] = set()
+        #: The name and the lane of each tool call that a model has asked for, by its id.
+        self._wanted: dict[str | None, tuple[str, str]] = {}
+
+    @cached_property
+    def pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(_THREADS, "pilothouse")
+
+    def with_notes(self, lane: str, history: list[BaseMessage]) -> list[BaseMessage]:
+        """`history`, with the notes that this lane has read and that it lacks."""
+        for pinned in self._pinned.get(lane, ()):
+            held = {message.text for message in history if (message.id or "").startswith(_NOTE_ID)}
+            history = [
+                message if isinstance(message, BaseMessage) else _as_message(message["content"])
+                for message in pinned.restored(history)
+                if isinstance(message, BaseMessage) or message["content"] not in held
+            ]
+        return history
+
+    def replied(
+        self, lane: str, history: list[BaseMessage], notes: list[BaseMessage], reply: BaseMessage
+    ) -> None:
+        self._speakers.add(lane)
+        for use in getattr(reply, "tool_calls", ()):
+            self._wanted[use["id"]] = use["name"], lane
+        if notes:
+            at_end, before_end = self._pinned.setdefault(lane, (PinnedNotes(), PinnedNotes()))
+            at_end.pin(history, texts := [note.text for note in notes])
+            # A prompt's closing words, such as "Who acts next?", move on as the history grows.
+            if len(history) > 1 and history[-1].type != "tool" and history[-2].type != "system":
+                before_end.pin(history[:-1], texts)
+            self.unwritten[reply.id] = notes
+
+    def asker(self, gate: Gate, tool: str, call_id: str | None) -> Gate | None:
+        """The gate of the agent whose model asked for this call, if one did.
+
+        A graph often runs its tools in a node of their own, but they are the asker's work, and a
+        nudge about them must reach the asker's model.
+        """
+        if call_id is None:
+            wanted = list(self._wanted.items())
+            call_id = next((id for id, (name, _) in reversed(wanted) if name == tool), None)
+        _, lane = self._wanted.pop(call_id, (tool, ""))
+        if not lane:
+            return None
+        return gate if gate.lane in self._speakers else replace(gate, lane=lane)
+
+
+_memories: WeakKeyDictionary[Owner, Memory] = WeakKeyDictionary()
+
+
+def memory_of(gate: Gate) -> Memory:
+    return _memories.get(gate.owner) or _memories.setdefault(gate.owner, Memory())

@@ -1,0 +1,95 @@
+"""Sends each call of a LangChain tool through the gate."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langchain_core.messages import ToolMessage
+from langchain_core.tools import BaseTool
+
+from pilothouse.adapters.langchain.endings import end
+from pilothouse.adapters.langchain.memory import memory_of
+from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.wording import refusal
+from pilothouse.model.errors import ToolRejected
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.gated import declared
+
+ToolInput = str | dict[str, Any]
+
+
+def install() -> None:
+    intercept(BaseTool, "run", _run)
+    intercept(BaseTool, "arun", _arun)
+
+
+class _Use:
+    def __init__(self, tool: BaseTool, input: ToolInput, call_id: str | None) -> None:
+        self._tool, self._input, self._id = tool, input, call_id
+        gate = current_gate()
+        self._asker = memory_of(gate).asker(gate, tool.name, call_id)
+        # What the framework injects, such as the graph's state, is not shown and can't be edited.
+        shown = tool._filter_injected_args(input) if isinstance(input, dict) else {"input": input}
+        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+        try:
+            options = declared(function, tool.name, shown)
+        except ToolRejected:  # its rule raises again inside the tool, and that refuses the call
+            options = {}
+        gate = self._asker or gate
+        self.call = gate.tool_call(tool.name, shown, call_id=call_id or "", **options)
+
+    @property
+    def input(self) -> Any:
+        """With a person's edits, once the call has started."""
+        arguments = self.call.arguments
+        return self._input | arguments if isinstance(self._input, dict) else arguments["input"]
+
+    def returned(self, result: object) -> object:
+        if isinstance(result, ToolMessage):
+            self.call.record(result.content)
+            self.call.end(result.text if result.status == "error" else None)
+        else:
+            self.call.record(result)
+            self.call.end()
+        return result
+
+    def raised(self, error: BaseException) -> object:
+        """A refusal is the answer for a model. Code that chose to call the tool gets the error."""
+        end(self.call, error)
+        if not (isinstance(error, ToolRejected) and (self._id or self._asker)):
+            raise error
+        if not self._id:
+            return refusal(error)
+        name = self._tool.name
+        return ToolMessage(refusal(error), name=name, tool_call_id=self._id, status="error")
+
+
+def _run(
+    original: Callable[..., Any],
+    tool: BaseTool,
+    /,
+    tool_input: ToolInput,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    use = _Use(tool, tool_input, options.get("tool_call_id"))
+    try:
+        with use.call.start_sync().inside.installed():
+            return use.returned(original(tool, use.input, *args, **options))
+    except BaseException as error:
+        return use.raised(error)
+
+
+async def _arun(
+    original: Callable[..., Any],
+    tool: BaseTool,
+    /,
+    tool_input: ToolInput,
+    *args: Any,
+    **options: Any,
+) -> Any:
+    use = _Use(tool, tool_input, options.get("tool_call_id"))
+    try:
+        with (await use.call.start()).inside.installed():
+            return use.returned(await original(tool, use.input, *args, **options))
+    except BaseException as error:
+        return use.raised(error)

@@ -1,0 +1,120 @@
+"""Takes a graph through one `run`, from the user's words to its answer."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import merge_configs
+from langgraph.types import StateSnapshot
+
+from pilothouse.adapters.langchain.threads import in_own_thread, threads_ended
+from pilothouse.adapters.langgraph import shape
+from pilothouse.adapters.langgraph.checkpoints import saved_thread
+from pilothouse.adapters.langgraph.interrupts import resumption
+from pilothouse.adapters.langgraph.shape import Graph
+from pilothouse.model.errors import UsageError
+from pilothouse.model.plan import Task
+from pilothouse.model.session import Session
+from pilothouse.model.text import to_text
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.gated import ask_human
+from pilothouse.runtime.protocols import AgentTraits, InvocationResult
+from pilothouse.runtime.reporting import ReportingTool
+
+#: In a checkpoint's metadata: the run that saved it.
+_RUN = "pilothouse_run_id"
+
+
+class LangGraphAdapter:
+    def __init__(self, graph: Graph, runner_type: type) -> None:
+        self.graph, self.runner_type = graph, runner_type
+        self.available_agents = [graph.get_name(), *shape.agent_nodes(graph, graph.get_name())]
+        self.traits = AgentTraits(
+            framework="langgraph",
+            self_directed=True,
+            unsupported={"rewind_to": "A graph chooses its own order."},
+            options=("input", "config", "context"),
+            tool_names=shape.tool_names(graph) or None,
+        )
+
+    async def invoke(
+        self, task: Task, session: Session, tools: Sequence[ReportingTool]
+    ) -> InvocationResult:
+        gate, graph = current_gate(), self.graph
+        kind = "agent" if shape.is_prebuilt(graph) else "graph"
+        async with gate.agent(graph.get_name(), input=session.input, kind=kind) as call:
+            try:
+                state = await _Turn(graph, session).take()
+            except asyncio.CancelledError:
+                await threads_ended(gate)
+                raise
+            typed = state.get("structured_response") if isinstance(state, dict) else None
+            call.record(text := shape.words(state) if typed is None else to_text(typed))
+        return InvocationResult(task.id, text, raw=state)
+
+
+class _Turn:
+    def __init__(self, graph: Graph, session: Session) -> None:
+        self._graph, self._session = graph, session
+        self._config: RunnableConfig = merge_configs(
+            {"configurable": {"thread_id": session.id}, "metadata": {_RUN: session.run_id}},
+            session.state.get("config"),
+        )
+        self._thread = saved_thread(graph, self._config)
+        self._invoke: Any = graph.ainvoke
+        self._get_state: Any = graph.aget_state
+
+    async def take(self) -> Any:
+        """Invoke the graph, and again after each of its interrupts. Gives its last state."""
+        input = self._input(await self._state())
+        context = self._session.state.get("context")
+        while True:
+            result = await self._invoke(input, self._config, context=context, version="v2")
+            if result.interrupts and not self._thread:
+                raise UsageError("The graph called interrupt(), but has no checkpointer to resume.")
+            if result.interrupts:
+                input = await resumption(result.interrupts)
+            elif shape.has_breakpoints(self._graph) and (s := await self._state()) and s.next:
+                await ask_human(f"The graph is at a breakpoint. Go on with {', '.join(s.next)}?")
+                input = None
+            else:
+                return result.value
+
+    async def _state(self) -> StateSnapshot | None:
+        if not self._thread:
+            return None
+        try:
+            return await self._get_state(self._thread[1])  # type: ignore[no-any-return]
+        except NotImplementedError:  # a saver such as `SqliteSaver` has no async methods
+            self._invoke = partial(in_own_thread, self._graph.invoke)
+            self._get_state = partial(in_own_thread, self._graph.get_state)
+            return await self._get_state(self._thread[1])  # type: ignore[no-any-return]
+
+    def _input(self, saved: StateSnapshot | None) -> Any:
+        session, fields = self._session, shape.input_fields(self._graph)
+        # After a restart or a crash, the thread already holds this run's request.
+        again = bool(saved and (saved.metadata or {}).get(_RUN) == session.run_id)
+        if again and saved and saved.next:
+            return None
+        if again and "messages" in fields:
+            return {}
+        if "input" in session.state:
+            return session.state["input"]
+        if "messages" in fields:
+            return {"messages": [*self._history(), HumanMessage(session.input)]}
+        if len(fields) == 1:
+            return {fields[0]: session.input}
+        if not fields:
+            return session.input
+        raise UsageError(
+            f"The graph's input has no 'messages', so say which of {', '.join(fields)} to fill: "
+            f"run(text, input={{{fields[0]!r}: text}})."
+        )
+
+    def _history(self) -> list[BaseMessage]:
+        """The session's earlier turns, for a graph that saves none itself."""
+        turns = [] if self._thread else [turn for turn in self._session.history if turn.success]
+        return [m for turn in turns for m in (HumanMessage(turn.input), AIMessage(turn.output))]

@@ -1,0 +1,50 @@
+"""Puts a graph's own `interrupt()` to the operator, and turns the answer into a resume value."""
+
+import asyncio
+from collections.abc import Collection
+from typing import Any
+
+import orjson
+from langgraph.types import Command, Interrupt
+
+from pilothouse.model.errors import ToolRejected
+from pilothouse.model.spans import SpanKind
+from pilothouse.model.text import to_json, to_text
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.gated import ask_human
+from pilothouse.runtime.waiting import wait
+
+
+async def resumption(interrupts: Collection[Interrupt[Any]]) -> Command[Any]:
+    """Raises `NoAnswer` if a question is declined or expires."""
+    answers = await asyncio.gather(*map(_answer, interrupts))
+    return Command(resume={i.id: answer for i, answer in zip(interrupts, answers, strict=True)})
+
+
+async def _answer(interrupt: Interrupt[Any]) -> object:
+    match interrupt.value:  # `HumanInTheLoopMiddleware` asks in these two forms
+        case {"action_requests": list(actions), "review_configs": _}:
+            return {"decisions": await asyncio.gather(*map(_decision, actions))}
+        case {"type": "tool_approval", "name": _, "args": _}:
+            return await _decision(interrupt.value)
+    schema = interrupt.response_schema
+    as_json = isinstance(schema, dict) and schema.get("type") != "string"
+    hint = f"\nAnswer in JSON that fits: {to_json(schema)}" if as_json else ""
+    text = await ask_human(to_text(interrupt.value) + hint)
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError:
+        return text
+    return value if as_json or (not schema and isinstance(value, bool | dict | list)) else text
+
+
+async def _decision(action: dict[str, Any]) -> dict[str, Any]:
+    gate = current_gate()
+    call = gate.describe(SpanKind.TOOL, action["name"], to_json(action["args"]))
+    call.approval = call.joined = True  # it is charged and recorded when it runs
+    try:
+        edits = (await wait(gate.owner.admit(call))).edits
+    except ToolRejected as refusal:
+        return {"type": "reject", "message": str(refusal)}
+    edited = {"name": action["name"], "args": action["args"] | edits}
+    return {"type": "edit", "edited_action": edited} if edits else {"type": "approve"}
