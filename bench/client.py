@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from typing import Any, NamedTuple
 
 from bench.report import figure
@@ -112,7 +112,9 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true")
     quick = parser.parse_args().quick
     count, rounds, burst = (6_000, 1, 20_000) if quick else (15_000, 3, 100_000)
-    with tempfile.TemporaryDirectory() as folder, Server(folder) as server:
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        server = Server(folder).start()
+        stack.callback(server.kill)
 
         def stored() -> int:
             return int(server.get("/api/v1/stats")["spans"])
