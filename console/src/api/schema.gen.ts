@@ -257,6 +257,105 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sessions/{session_id}/mark": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Get Mark */
+        get: operations["get_mark_api_v1_sessions__session_id__mark_get"];
+        /**
+         * Set Mark
+         * @description Calibration trusts a mark over the session's status. Null takes it away.
+         */
+        put: operations["set_mark_api_v1_sessions__session_id__mark_put"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/findings": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Findings
+         * @description Those of its runs and those of the server, oldest first.
+         */
+        get: operations["list_findings_api_v1_sessions__session_id__findings_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/findings/{finding_id}/dismiss": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Dismiss Finding
+         * @description Call a finding a false alarm. A live run stops acting on it, and goes on if it had paused.
+         */
+        post: operations["dismiss_finding_api_v1_sessions__session_id__findings__finding_id__dismiss_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/profiles": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Profiles */
+        get: operations["list_profiles_api_v1_profiles_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/profiles/{agent}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Calibrate
+         * @description Learn a profile from the stored sessions, and use it from now on. A 409 means too few.
+         */
+        post: operations["calibrate_api_v1_profiles__agent__post"];
+        /** Forget Profile */
+        delete: operations["forget_profile_api_v1_profiles__agent__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/live": {
         parameters: {
             query?: never;
@@ -409,6 +508,12 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** AgentProfile */
+        AgentProfile: {
+            /** Agent */
+            agent: string;
+            profile: components["schemas"]["Profile"];
+        };
         /** AnswerRequest */
         AnswerRequest: {
             /**
@@ -503,6 +608,20 @@ export interface components {
             started_ms: number;
             /** Ended Ms */
             ended_ms: number | null;
+        };
+        /** CalibrateRequest */
+        CalibrateRequest: {
+            /**
+             * False Alarm Rate
+             * @default 0.05
+             */
+            false_alarm_rate?: number;
+            /**
+             * Marked Only
+             * @description Use only sessions marked good.
+             * @default false
+             */
+            marked_only?: boolean;
         };
         /**
          * Columns
@@ -690,6 +809,35 @@ export interface components {
             /** Stacktrace */
             stacktrace: string;
         };
+        /** FindingView */
+        FindingView: {
+            /** Id */
+            id: string;
+            /** Run Id */
+            run_id: string;
+            /** Kind */
+            kind: string;
+            /** Severity */
+            severity: string;
+            /** Detail */
+            detail: string;
+            /** Agent */
+            agent: string;
+            /** Task Id */
+            task_id: string;
+            /** Count */
+            count: number;
+            /** Span Ids */
+            span_ids: string[];
+            /** Raised Ms */
+            raised_ms: number;
+            /** Cleared Ms */
+            cleared_ms: number | null;
+            /** Dismissed By */
+            dismissed_by: string | null;
+            /** Stands */
+            stands: boolean;
+        };
         /** GoalView */
         GoalView: {
             /** Id */
@@ -751,6 +899,11 @@ export interface components {
             approvals: components["schemas"]["ApprovalView"][] | null;
             session: components["schemas"]["SessionUpdate"] | null;
         };
+        /** MarkRequest */
+        MarkRequest: {
+            /** Mark */
+            mark: ("good" | "bad") | null;
+        };
         /** Message */
         Message: {
             /**
@@ -760,6 +913,13 @@ export interface components {
             role: "system" | "user" | "assistant" | "tool";
             /** Parts */
             parts: (components["schemas"]["Text"] | components["schemas"]["Reasoning"] | components["schemas"]["ToolCall"] | components["schemas"]["ToolResult"] | components["schemas"]["Image"] | components["schemas"]["Data"])[];
+        };
+        /** Page[AgentProfile] */
+        Page_AgentProfile_: {
+            /** Items */
+            items: components["schemas"]["AgentProfile"][];
+            /** Next Cursor */
+            next_cursor: string | null;
         };
         /** Page[ApprovalView] */
         Page_ApprovalView_: {
@@ -779,6 +939,13 @@ export interface components {
         Page_EventView_: {
             /** Items */
             items: components["schemas"]["EventView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[FindingView] */
+        Page_FindingView_: {
+            /** Items */
+            items: components["schemas"]["FindingView"][];
             /** Next Cursor */
             next_cursor: string | null;
         };
@@ -814,6 +981,34 @@ export interface components {
             /** Detail */
             detail: string;
         };
+        /**
+         * Profile
+         * @description Limits that `calibrate` learned. It holds numbers only, and none of the runs' content.
+         */
+        Profile: {
+            /**
+             * False Alarm Rate
+             * @default 0.05
+             */
+            false_alarm_rate: number;
+            /**
+             * Good Runs
+             * @default 0
+             */
+            good_runs: number;
+            /** Bound */
+            bound: number | null;
+            /** Waste */
+            waste: number | null;
+            /** Spend */
+            spend: number | null;
+            /** Usual Spend */
+            usual_spend: number | null;
+            /** Tolerated */
+            tolerated: {
+                [key: string]: number;
+            };
+        };
         /** Reasoning */
         Reasoning: {
             /** Text */
@@ -831,6 +1026,13 @@ export interface components {
          * @enum {string}
          */
         Resource: "tokens" | "cost_usd" | "model_calls" | "tool_calls" | "seconds";
+        /** Review */
+        Review: {
+            /** Mark */
+            mark: ("good" | "bad") | null;
+            /** Author */
+            author: string;
+        };
         /** RunReceipt */
         RunReceipt: {
             /** Run Id */
@@ -1771,6 +1973,229 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["ApprovalView"];
                 };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_mark_api_v1_sessions__session_id__mark_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Review"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    set_mark_api_v1_sessions__session_id__mark_put: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MarkRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Review"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_findings_api_v1_sessions__session_id__findings_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_FindingView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    dismiss_finding_api_v1_sessions__session_id__findings__finding_id__dismiss_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+                finding_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_profiles_api_v1_profiles_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AgentProfile_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    calibrate_api_v1_profiles__agent__post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["CalibrateRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentProfile"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    forget_profile_api_v1_profiles__agent__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description Client Error */
             "4XX": {

@@ -1,6 +1,7 @@
 /** What a session's workspace is made of. One line adds a part; load new ones with `lazy`. */
 import { ChartNoAxesGantt, type LucideIcon } from "lucide-react";
 import type { ComponentType } from "react";
+import { DriftReview } from "@/drift/DriftReview";
 import { AgentPanel } from "@/inspector/AgentPanel";
 import { SpanPanel } from "@/inspector/SpanPanel";
 import { TaskPanel } from "@/inspector/TaskPanel";
@@ -21,4 +22,4 @@ export const PANELS: Record<string, ComponentType<{ id: string }> | undefined> =
 };
 
 /** Shown under every panel. The selection is null under the session's overview. */
-export const PANEL_FOOTERS: ComponentType<{ selection: Selection | null }>[] = [];
+export const PANEL_FOOTERS: ComponentType<{ selection: Selection | null }>[] = [DriftReview];

@@ -122,8 +122,8 @@ def _fill_call(step: Step, read: Content) -> None:
 
 def _fill_reply(step: Step, read: Content, row: Ended) -> None:
     step.name, step.finish_reason = row.model or None, read.finish_reason
-    step.input = _captured(content._words(read.input[-1:]) or None)
-    step.output = _captured(content._words(read.output) or None)
+    step.input = _captured(content.words(read.input[-1:]) or None)
+    step.output = _captured(content.words(read.output) or None)
     step.calls_tools = any(isinstance(p, ToolCall) for said in read.output for p in said.parts)
     step.input_tokens, step.output_tokens = row.input_tokens, row.output_tokens
     step.context_window = context_window(row.model, row.provider) if row.input_tokens else 0

@@ -22,11 +22,8 @@ class FindingView(Shape):
     cleared_ms: float | None = None
     #: Who called it a false alarm, if anyone did.
     dismissed_by: str | None = None
-
-    @property
-    def stands(self) -> bool:
-        """Whether it counts among its session's `open_drift`."""
-        return self.severity != Severity.INFO and not self.cleared_ms and self.dismissed_by is None
+    #: It is a warning that has neither cleared nor been dismissed.
+    stands: bool
 
 
 def finding_views(events: Iterable[Event]) -> list[FindingView]:
@@ -59,4 +56,5 @@ def _view(first: Event, latest: Event, dismissed_by: str | None) -> FindingView:
         raised_ms=first.time_unix_nano / 1e6,
         cleared_ms=latest.time_unix_nano / 1e6 if drift.cleared else None,
         dismissed_by=dismissed_by,
+        stands=drift.severity != Severity.INFO and not drift.cleared and dismissed_by is None,
     )
