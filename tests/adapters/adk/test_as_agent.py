@@ -135,6 +135,7 @@ async def test_adks_own_confirmation_goes_to_the_app(agent):
 
     assert "It went." in text((await host.turn(types.Part(function_response=answer)))[-1])
     assert rig.of("approval_requested") == []
+    assert ["send" in done.waiting_for for done in rig.of("run_completed")] == [True, False]
 
 
 @pytest.mark.parametrize("place", ["container", "tool", "node", "transfer"])

@@ -93,7 +93,9 @@ class ADKAdapter:
             async for event in events:
                 answer.read(event)
         raw = self._typed(answer.value, answer.author)
-        return InvocationResult(task.id, to_text(answer.value), error=answer.error, raw=raw)
+        waiting_for = answer.waiting_for if caller else ""
+        text = to_text(answer.value)
+        return InvocationResult(task.id, text, error=answer.error, raw=raw, waiting_for=waiting_for)
 
     def _typed(self, answer: object, author: str) -> object:
         agent = self.tree.find_agent(author) if isinstance(self.tree, BaseAgent) else None

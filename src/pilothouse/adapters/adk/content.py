@@ -22,7 +22,7 @@ def user_says(text: str) -> types.Content:
 def text_of(content: types.Content | None) -> str:
     """Its words, without the model's thoughts."""
     parts = content.parts if content else None
-    return "".join(part.text for part in parts or () if part.text and not part.thought)
+    return "".join([part.text for part in parts or () if part.text and not part.thought])
 
 
 def answer_in(event: Event) -> object:
@@ -31,11 +31,11 @@ def answer_in(event: Event) -> object:
         return None
     if event.output is not None:
         return text_of(event.output) if isinstance(event.output, types.Content) else event.output
-    if not event.content or not event.is_final_response():
-        return None
+    if words := text_of(event.content):
+        return words if event.is_final_response() else None
     # A tool's result is the answer when the tool has asked not to be summarised.
-    results = event.get_function_responses()
-    return text_of(event.content) or (results[-1].response if results else None)
+    results = event.get_function_responses() if event.actions.skip_summarization else None
+    return results[-1].response if results else None
 
 
 @dataclass(slots=True)

@@ -1,9 +1,11 @@
 """Plays the app's part when Pilothouse starts an invocation: sessions, and ADK's requests."""
 
 from collections import OrderedDict
-from collections.abc import Collection
-from contextlib import aclosing
+from collections.abc import AsyncIterator, Collection
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import Any
 
+from google.adk.errors.already_exists_error import AlreadyExistsError
 from google.adk.events import Event
 from google.adk.flows.llm_flows import functions
 from google.adk.runners import Runner as ADKRunner
@@ -24,56 +26,61 @@ MAX_SESSIONS = 1000
 class Conversations:
     def __init__(self, runner: ADKRunner, tool_nodes: Collection[str], *, bounded: bool) -> None:
         self._runner, self._tool_nodes = runner, tool_nodes
-        self._recent: OrderedDict[tuple[str, str], None] | None = OrderedDict() if bounded else None
+        self._bounded = bounded
+        #: The sessions that may be dropped, by user and id, least recently used first.
+        self._idle: OrderedDict[tuple[str, str], bool] = OrderedDict()
 
     async def invoke(self, words: str, session: Session, invocation: Invocation) -> Events:
         """The tree's events, through to its answer. What it asks of its app goes to a person."""
         user_id = session.state.get("user_id", "user")
-        await self._open(session, user_id)
         message, state_delta = user_says(words), session.state.get("state_delta")
-        while message.parts:
-            answer = Answer()
-            events = self._runner.run_async(
-                user_id=user_id,
-                session_id=session.id,
-                new_message=message,
-                state_delta=state_delta,
-                run_config=session.state.get("run_config"),
-            )
-            async with aclosing(events):
-                async for event in events:
-                    answer.read(event)
-                    yield event
-            parts = [
-                types.Part(
-                    function_response=types.FunctionResponse(id=key, name=c.name, response=a)
+        async with self._opened(session, user_id):
+            while message.parts:
+                answer = Answer()
+                events = self._runner.run_async(
+                    user_id=user_id,
+                    session_id=session.id,
+                    new_message=message,
+                    state_delta=state_delta,
+                    run_config=session.state.get("run_config"),
                 )
-                for key, c in answer.requests.items()
-                if (a := await _answer(c, invocation, self._tool_nodes))
-            ]
-            message, state_delta = types.Content(role="user", parts=parts), None
+                async with aclosing(events):
+                    async for event in events:
+                        answer.read(event)
+                        yield event
+                parts = [
+                    types.Part(
+                        function_response=types.FunctionResponse(id=key, name=c.name, response=a)
+                    )
+                    for key, c in answer.requests.items()
+                    if (a := await _answer(c, invocation, self._tool_nodes))
+                ]
+                message, state_delta = types.Content(role="user", parts=parts), None
 
-    async def _open(self, session: Session, user_id: str) -> None:
-        service, app, recent = self._runner.session_service, self._runner.app_name, self._recent
-        key = user_id, session.id
-        if recent is not None and key in recent:
-            recent.move_to_end(key)
-            return
-        if not await service.get_session(app_name=app, user_id=user_id, session_id=session.id):
-            made = await service.create_session(
-                app_name=app, user_id=user_id, session_id=session.id
-            )
-            for turn in session.history if recent is not None else ():
-                reply = types.ModelContent(turn.output or "(no answer)")
-                await service.append_event(
-                    made, Event(author="user", content=user_says(turn.input))
-                )
-                await service.append_event(made, Event(author=session.agent, content=reply))
-        if recent is not None:
-            recent[key] = None
-            if len(recent) > MAX_SESSIONS:
-                (user_id, oldest), _ = recent.popitem(last=False)
-                await service.delete_session(app_name=app, user_id=user_id, session_id=oldest)
+    @asynccontextmanager
+    async def _opened(self, session: Session, user_id: str) -> AsyncIterator[None]:
+        service, key = self._runner.session_service, (user_id, session.id)
+        ids: dict[str, Any] = {
+            "app_name": self._runner.app_name,
+            "user_id": user_id,
+            "session_id": session.id,
+        }
+        if not self._idle.pop(key, False) and not await service.get_session(**ids):
+            with suppress(AlreadyExistsError):  # another run has just made it
+                made = await service.create_session(**ids)
+                for turn in session.history if self._bounded else ():
+                    asked = Event(author="user", content=user_says(turn.input))
+                    reply = types.ModelContent(turn.output or "(no answer)")
+                    await service.append_event(made, asked)
+                    await service.append_event(made, Event(author=session.agent, content=reply))
+        try:
+            yield
+        finally:
+            if self._bounded:
+                self._idle[key] = True
+            if len(self._idle) > MAX_SESSIONS:
+                (user_id, oldest), _ = self._idle.popitem(last=False)
+                await service.delete_session(**ids | {"user_id": user_id, "session_id": oldest})
 
 
 async def _answer(

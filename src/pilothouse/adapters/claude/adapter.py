@@ -78,12 +78,15 @@ class ClaudeAgentSDKAdapter:
             raise UsageError(f"client_factory must give a new ClaudeSDKClient, not {made!r}.")
         client = copy.copy(made)
         options = self._options(client.options, task, session)
-        follower = Follower(current_gate(), options.model or "claude")
-        client.options = with_reporting(followed(options, follower.hooks()), tools)
+        follower = Follower(current_gate())
+        client.options = followed(options, follower.hooks())
+        if not session.plan.implicit:  # with no plan to report on, they would only cost tokens
+            client.options = with_reporting(client.options, tools)
         _follower.set(follower)
         self._in_use.append(session.id)
         try:
             async with client:
+                follower.main.model = await _model_of(client)
                 await client.query(task_prompt(task, session))
                 await _follow(client, follower, session.state.get("on_message"))
         finally:
@@ -115,6 +118,13 @@ class ClaudeAgentSDKAdapter:
             self._conversations[session_id] = conversation
             if len(self._conversations) > MAX_SESSIONS:
                 del self._conversations[next(iter(self._conversations))]
+
+
+async def _model_of(client: ClaudeSDKClient) -> str:
+    """A cost budget needs the real name before the first call; the options may give an alias."""
+    name = client.options.model or "default"
+    models = (await client.get_server_info() or {}).get("models", ())
+    return next((m.get("resolvedModel", name) for m in models if m["value"] == name), name)
 
 
 async def _follow(

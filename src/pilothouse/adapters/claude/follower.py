@@ -41,7 +41,7 @@ _MESSAGE_SECONDS = 2.0
 
 
 class Follower:
-    def __init__(self, gate: Gate, model: str) -> None:
+    def __init__(self, gate: Gate) -> None:
         self.result: ResultMessage | None = None
         #: The CLI's id for the conversation, from the moment that it can be resumed.
         self.session_id = ""
@@ -50,7 +50,7 @@ class Follower:
         #: The gate within each tool call, by tool use id. A subagent may outlast its call.
         self.inside: dict[str, Gate] = {}
         self._tools: dict[str, ToolCall] = {}
-        self._main = Lane(gate, model)
+        self.main = Lane(gate, "")
         #: By agent id, and also by the id of the tool use that started each.
         self._subagents: dict[str, Lane] = {}
         self._tasks: dict[str, TaskStartedMessage] = {}
@@ -82,8 +82,8 @@ class Follower:
             case TaskNotificationMessage() if lane := self._subagents.get(message.task_id):
                 await self._end_subagent(lane, message)
             case SystemMessage("init", data):
-                self._main.model = data.get("model") or self._main.model
-                self._main.gate.owner.check_tools(data.get("tools", []))
+                self.main.model = data.get("model") or self.main.model
+                self.main.gate.owner.check_tools(data.get("tools", []))
             case ResultMessage():
                 self.result = message
         self._progress.set()
@@ -93,7 +93,7 @@ class Follower:
         unfinished = error or asyncio.CancelledError()
         for call in self._tools.values():
             call.end(unfinished)
-        for lane in [*self._subagents.values(), self._main]:
+        for lane in [*self._subagents.values(), self.main]:
             lane.end(unfinished)
 
     def _matcher(self, event: str, handler: Callable[[Fields], Awaitable[Fields]]) -> HookMatcher:
@@ -109,8 +109,8 @@ class Follower:
         return HookMatcher(hooks=[hook], timeout=_HOOK_SECONDS, on_failure="block")
 
     async def _prompt(self, fields: Fields) -> Fields:
-        self._main.hear(fields["prompt"])
-        notes = await self._main.ask()
+        self.main.hear(fields["prompt"])
+        notes = await self.main.ask()
         self.session_id = fields["session_id"]
         return _context(notes)
 
@@ -119,9 +119,9 @@ class Follower:
         await self._until(lambda: agent_id in self._tasks)
         task = self._tasks.pop(agent_id, None)
         use_id, prompt = (task.tool_use_id or "", task.data.get("prompt")) if task else ("", None)
-        gate = self.inside.get(use_id, self._main.gate)
+        gate = self.inside.get(use_id, self.main.gate)
         agent = await gate.agent(fields["agent_type"], input=prompt, kind="subagent").start()
-        lane = Lane(agent.inside, self._main.model, agent)
+        lane = Lane(agent.inside, self.main.model, agent)
         self._subagents[agent_id] = self._subagents[use_id] = lane
         lane.transcript = Transcript(fields["transcript_path"], agent_id)
         lane.hear(prompt)
@@ -131,7 +131,7 @@ class Follower:
         name, use_id = fields["tool_name"], fields["tool_use_id"]
         if name.startswith(f"mcp__{REPORTING_SERVER}__"):
             return {}
-        lane = self._lane(fields.get("agent_id")) or self._main
+        lane = self._lane(fields.get("agent_id")) or self.main
         call = lane.gate.tool_call(name, fields["tool_input"], call_id=use_id)
         try:
             self._tools[use_id] = await call.start()
@@ -144,7 +144,7 @@ class Follower:
     async def _batch(self, fields: Fields) -> Fields:
         uses = fields["tool_calls"]
         await self._until(lambda: all(use["tool_use_id"] in self._answered for use in uses))
-        lane = self._lane(fields.get("agent_id")) or self._main
+        lane = self._lane(fields.get("agent_id")) or self.main
         await lane.settle()
         results = []
         for use in uses:
@@ -161,11 +161,11 @@ class Follower:
         match event["type"]:
             case "message_start":
                 reply = event["message"]
-                await self._main.begin(reply["id"], reply["model"], reply.get("usage"))
+                await self.main.begin(reply["id"], reply["model"], reply.get("usage"))
             case "message_delta":
-                self._main.update(event.get("usage"), event["delta"].get("stop_reason"))
+                self.main.update(event.get("usage"), event["delta"].get("stop_reason"))
             case "message_stop":
-                self._main.end_call()
+                self.main.end_call()
 
     def _end_tool(self, use_id: str, content: object, failed: bool) -> None:
         self._answered.add(use_id)
@@ -183,7 +183,7 @@ class Follower:
         lane.end(endings.get(message.status, message.summary or "The subagent failed."))
 
     def _lane(self, key: str | None) -> Lane | None:
-        return self._subagents.get(key) if key else self._main
+        return self._subagents.get(key) if key else self.main
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         with suppress(TimeoutError):
