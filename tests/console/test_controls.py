@@ -120,10 +120,10 @@ def test_an_approval_is_edited_in_the_workspace(page, server):
 
     button(card, "Edit").click()
     card.get_by_label("copies").fill("two")
-    button(card, "Approve edited").click()
+    button(card, "Approve").click()
     expect(card.get_by_role("alert")).to_contain_text('"copies" must be JSON')
     card.get_by_label("copies").fill("2")
-    button(card, "Approve edited").click()
+    button(card, "Approve").click()
     assert outcome.result(30).output == "2 to all@example.com"
     expect(card).to_have_count(0)
     expect(page).to_have_title("Send the notice · Pilothouse")

@@ -32,9 +32,12 @@ export function SpanList({ title, where }: Props) {
               onClick={() => select("span", span.key)}
             >
               <KindIcon kind={span.kind} />
-              <span className="clip grow">{span.name}</span>
+              <span className="clip grow">
+                {span.name}{" "}
+                {span.name !== span.agent && <span className="faint">{span.agent}</span>}
+              </span>
               {span.status !== "ok" && <StatusIcon status={span.status} />}
-              <span className="faint">
+              <span className="faint span-time">
                 <Elapsed start={span.start} end={span.end} />
               </span>
             </button>

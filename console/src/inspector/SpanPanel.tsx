@@ -84,7 +84,7 @@ function KnownSpan({ span }: { span: Span }) {
           ],
           [
             "Within",
-            parent && (
+            parent && parent.name !== span.agent && (
               <SelectLink kind="span" id={parent.key}>
                 {parent.name}
               </SelectLink>
@@ -162,8 +162,10 @@ function Content({ detail: { content, kind, status } }: { detail: Detail }) {
           ))}
         </Section>
       )}
+      {/* A model's input is mostly old history, which would push its reply out of sight. */}
+      {kind === "llm" && part("Output", output, content.output)}
       {part(isTool ? "Arguments" : "Input", input, content.input)}
-      {part(isTool ? "Result" : "Output", output, content.output)}
+      {kind !== "llm" && part(isTool ? "Result" : "Output", output, content.output)}
       {(isTool || kind === "llm") && status === "ok" && input == null && output == null && (
         <p className="faint">The sender did not record this call's content.</p>
       )}

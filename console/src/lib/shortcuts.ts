@@ -34,6 +34,7 @@ export const SHORTCUTS = {
   previousAgent: { group: "Timeline", keys: ["["], label: "Previous agent" },
   criticalPath: { group: "Timeline", keys: ["c"], label: "Show the critical path" },
   idle: { group: "Timeline", keys: ["w"], label: "Collapse idle time" },
+  steps: { group: "Timeline", keys: ["t"], label: "Make room for the list of steps" },
 
   approve: { group: "Requests", keys: ["A"], label: "Approve, or write the answer" },
   edit: { group: "Requests", keys: ["E"], label: "Edit the arguments" },

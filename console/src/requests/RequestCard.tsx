@@ -112,14 +112,15 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
           {request.session_title}
         </Link>
       )}
-      <div className="request-body stack">
+      <div className="request-body stack" tabIndex={linked ? undefined : 0}>
         {shortfall ? (
           <p>
             It has used {amount(shortfall.resource, shortfall.used)}; its limit is{" "}
             {amount(shortfall.resource, shortfall.limit)}.
           </p>
         ) : (
-          prompt && (
+          prompt &&
+          prompt !== `Run ${tool}?` && (
             <p>
               <Text>{prompt}</Text>
             </p>
@@ -165,11 +166,11 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
           onChange={(event) => setText(event.target.value)}
         />
         <Button type="submit" variant="primary" icon={Check} label={yes} shortcut="approve">
-          {edits ? "Approve edited" : yes}
+          {yes}
         </Button>
         {hasArguments && (
           <Button icon={Pencil} label="Edit the arguments" shortcut="edit" onClick={toggleEdit}>
-            {edits ? "Undo edits" : "Edit"}
+            {edits ? "Undo" : "Edit"}
           </Button>
         )}
         <Button icon={X} label={no} shortcut="reject" onClick={() => answer.mutate("reject")}>

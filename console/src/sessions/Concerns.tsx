@@ -8,7 +8,7 @@ export function Concerns({ session }: { session: Schema["SessionSummary"] }) {
   const { pending_approvals, open_drift, error_count, dropped } = session;
   return (
     <>
-      {pending_approvals > 0 && (
+      {pending_approvals > Number(session.status === "waiting") && (
         <Badge tone="warn">
           <Hand aria-hidden />
           {plural(pending_approvals, "request")}

@@ -6,12 +6,13 @@ import { groupBy } from "@/lib/group";
 import { Store } from "@/lib/store";
 import { scheme } from "@/lib/theme";
 import type { Selection } from "@/workspace/selection";
-import { arrange, ROW, rowsAt, rowTop, type TaskRun } from "./core/bands";
+import { arrange, fittingRowHeight, heightOf, rowsAt, rowTop } from "./core/bands";
 import { pick } from "./core/detail";
 import type { Layout, Row, Track } from "./core/layout";
 import { type Activity, findActivity, type Frame, Scale } from "./core/scale";
 import { clamp } from "./core/search";
 import { NONE } from "./core/table";
+import { type PlacedTasks, placeTasks, type TaskRun } from "./core/tasks";
 import { type Mode, Viewport, wholeFrame } from "./core/viewport";
 import { paintArrows } from "./paint/arrows";
 import { paintBars } from "./paint/bars";
@@ -56,7 +57,9 @@ export class Chart {
   private readonly stops: (() => void)[];
   private scene?: Scene;
   private hovered = NONE;
+  // What follows from the spans, kept until they change.
   private activity?: Activity;
+  private tasks?: PlacedTasks;
   private emphasis?: Scene["emphasis"];
   private width: number;
   private request = 0;
@@ -137,14 +140,16 @@ export class Chart {
     if (span === NONE) return;
     const { layout } = this.session;
     const lane = layout.laneOf(span);
-    const bandOf = () =>
-      arrange(layout.lanes, this.overlay.tasks, this.opened)[layout.lanes.indexOf(lane)];
+    const bandOf = () => {
+      this.paint();
+      return this.scene!.bands[layout.lanes.indexOf(lane)];
+    };
     if (layout.row[span] >= bandOf().rows) this.opened.add(lane.agent);
-    this.paint();
+    const band = bandOf();
     const { scroller } = this.elements;
-    const top = rowTop(bandOf(), layout.row[span]);
+    const top = rowTop(band, layout.row[span]);
     const room = scroller.clientHeight - this.scene!.header;
-    scroller.scrollTop = clamp(scroller.scrollTop, top + ROW + 5 - room, top - 5);
+    scroller.scrollTop = clamp(scroller.scrollTop, top + band.rowHeight + 4 - room, top - 4);
   }
 
   toggleFold(agent: string): void {
@@ -186,7 +191,7 @@ export class Chart {
   }
 
   private changed(): void {
-    this.activity = this.emphasis = undefined;
+    this.activity = this.tasks = this.emphasis = undefined;
     this.invalidate();
     this.refreshMinimap();
   }
@@ -213,12 +218,16 @@ export class Chart {
 
   private paint(): void {
     const { scroller, spacer, canvas, lens } = this.elements;
-    const { markers, tasks, selection, live, emphasised } = this.overlay;
+    const { markers, selection, live, emphasised } = this.overlay;
     const { layout } = this.session;
     if (layout.order.length === 0) return;
-    const bands = arrange(layout.lanes, tasks, this.opened);
+    const tasks = (this.tasks ??= placeTasks(layout.spans, this.overlay.tasks));
     const header = AXIS + (markers.length > 0 ? MARKER_LANE : 0);
-    spacer.style.height = `${header + bands.at(-1)!.top + bands.at(-1)!.height}px`;
+    const roomy = arrange(layout.lanes, tasks.brackets, this.opened);
+    scroller.style.setProperty("--lanes", `${header + heightOf(roomy)}px`);
+    const rowHeight = fittingRowHeight(roomy, scroller.clientHeight - header);
+    const bands = arrange(layout.lanes, tasks.brackets, this.opened, rowHeight);
+    spacer.style.height = `${header + heightOf(bands)}px`;
     this.width = scroller.clientWidth;
     const frame = this.frame(layout);
     this.emphasis ??= emphasised && byRow(layout, emphasised);
@@ -226,6 +235,7 @@ export class Chart {
       layout,
       frame,
       bands,
+      tasks,
       markers,
       live,
       header,
@@ -241,8 +251,8 @@ export class Chart {
     for (const layer of [
       paintGround,
       paintTasks,
-      paintBars,
       paintArrows,
+      paintBars,
       paintGutter,
       paintHeader,
     ]) {

@@ -1,5 +1,6 @@
 import {
   type PointerEvent,
+  type ReactNode,
   useEffect,
   useEffectEvent,
   useLayoutEffect,
@@ -21,10 +22,12 @@ interface Props {
   overlay: Overlay;
   chart: Chart | null;
   onReady: (chart: Chart) => void;
+  /** Shown beside the minimap. */
+  children: ReactNode;
 }
 
 /** The chart's elements, and what the pointer does on them. */
-export function Surface({ overlay, chart, onReady }: Props) {
+export function Surface({ overlay, chart, onReady, children }: Props) {
   const live = useLive();
   const scroller = useRef<HTMLDivElement>(null);
   const spacer = useRef<HTMLDivElement>(null);
@@ -132,9 +135,9 @@ export function Surface({ overlay, chart, onReady }: Props) {
           </div>
         </div>
       </div>
-      <div className="minimap" aria-hidden>
-        <span className="faint">Whole session</span>
-        <div>
+      <div className="minimap">
+        {children}
+        <div aria-hidden>
           <canvas ref={minimap} onPointerDown={scrub} onPointerMove={scrub} />
           <div ref={lens} className="lens" />
         </div>

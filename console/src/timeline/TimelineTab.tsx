@@ -3,6 +3,7 @@ import "./timeline.css";
 import {
   ChartNoAxesGantt,
   FoldHorizontal,
+  ListOrdered,
   Maximize,
   Radio,
   Route,
@@ -14,7 +15,7 @@ import { plural } from "@/lib/format";
 import { setParams, useAddress } from "@/lib/router";
 import { useShortcut } from "@/lib/shortcuts";
 import { preference, useStore } from "@/lib/store";
-import { Button, Empty, SearchField } from "@/ui";
+import { Button, Empty, kindName, SearchField } from "@/ui";
 import { useSpans } from "@/workspace/context";
 import type { Chart } from "./Chart";
 import { criticalPath } from "./core/critical";
@@ -26,6 +27,7 @@ import { Steps } from "./Steps";
 import { Surface } from "./Surface";
 
 const idleTime = preference<"collapsed" | "shown">("idle-time", "collapsed");
+const stepList = preference<"open" | "closed">("steps", "closed");
 const ZOOM = 1.6;
 const PAN = 120;
 
@@ -60,23 +62,31 @@ function Timeline() {
   useShortcut("zoomToSelection", () => extent && chart?.zoomTo(extent[0], extent[1]), !!extent);
 
   const toggleCritical = () => setParams({ critical: critical ? null : "1", find: null });
+  const listed = useStore(stepList) === "open";
+  const toggleList = () => stepList.set(listed ? "closed" : "open");
   const toggleIdle = () => idleTime.set(collapsed ? "shown" : "collapsed");
   useShortcut("criticalPath", toggleCritical);
   useShortcut("idle", toggleIdle);
+  useShortcut("steps", toggleList);
 
   return (
-    <div className="timeline">
+    <div className="timeline" data-listed={listed || !!emphasised}>
       <div className="toolbar">
+        {emphasised ? (
+          <span className="faint clip grow" role="status">
+            {plural(emphasised.length, "step")} {wanted ? "found" : "set the pace"}
+          </span>
+        ) : overlay.live ? (
+          <LiveStrip layout={layout} />
+        ) : (
+          <Legend />
+        )}
         <SearchField
           label="Find a step"
           value={typed}
           onChange={(event) => setParams({ find: event.target.value, critical: null })}
           onKeyDown={(event) => event.key === "Enter" && step(event.shiftKey ? -1 : 1)}
         />
-        <span className="faint clip grow" role="status">
-          {emphasised &&
-            `${plural(emphasised.length, "step")} ${wanted ? "found" : "set the pace"}`}
-        </span>
         <Button
           variant="quiet"
           icon={Route}
@@ -84,9 +94,7 @@ function Timeline() {
           shortcut="criticalPath"
           aria-pressed={critical}
           onClick={toggleCritical}
-        >
-          Critical path
-        </Button>
+        />
         <Button
           variant="quiet"
           icon={FoldHorizontal}
@@ -95,12 +103,40 @@ function Timeline() {
           aria-pressed={collapsed}
           onClick={toggleIdle}
         />
-        {chart && <ViewControls chart={chart} live={overlay.live} />}
+        <Button
+          variant="quiet"
+          icon={ListOrdered}
+          label="Make room for the list of steps"
+          shortcut="steps"
+          aria-pressed={listed}
+          onClick={toggleList}
+        />
       </div>
-      {overlay.live && <LiveStrip layout={layout} />}
-      <Surface overlay={overlay} chart={chart} onReady={setChart} />
-      <Steps layout={layout} track={emphasised ?? layout.order} live={overlay.live} />
+      <Surface overlay={overlay} chart={chart} onReady={setChart}>
+        <div className="view-controls">
+          {chart && <ViewControls chart={chart} live={overlay.live} />}
+        </div>
+      </Surface>
+      <Steps
+        key={wanted || String(critical)}
+        layout={layout}
+        track={emphasised ?? layout.order}
+        live={overlay.live}
+      />
     </div>
+  );
+}
+
+function Legend() {
+  return (
+    <ul className="legend grow faint" aria-label="Colours">
+      {["agent", "llm", "tool", "handoff", "human"].map((kind) => (
+        <li key={kind}>
+          <i style={{ background: `var(--kind-${kind})` }} />
+          {kindName(kind)}
+        </li>
+      ))}
+    </ul>
   );
 }
 
@@ -115,7 +151,7 @@ function ViewControls({ chart, live }: { chart: Chart; live: boolean }) {
   useShortcut("fit", () => chart.fit());
   useShortcut("follow", () => chart.follow(), live);
   return (
-    <div className="view-controls">
+    <>
       <Button
         variant="quiet"
         icon={ZoomOut}
@@ -131,9 +167,7 @@ function ViewControls({ chart, live }: { chart: Chart; live: boolean }) {
         shortcut="fit"
         aria-pressed={mode === "fit"}
         onClick={() => chart.fit()}
-      >
-        Fit
-      </Button>
+      />
       {live && (
         <Button
           variant="quiet"
@@ -142,10 +176,8 @@ function ViewControls({ chart, live }: { chart: Chart; live: boolean }) {
           shortcut="follow"
           aria-pressed={mode === "follow"}
           onClick={() => chart.follow()}
-        >
-          Follow
-        </Button>
+        />
       )}
-    </div>
+    </>
   );
 }

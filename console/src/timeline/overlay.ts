@@ -3,7 +3,7 @@ import type { Schema } from "@/api/client";
 import { endOf, isLive, useSession } from "@/workspace/context";
 import { useSelection } from "@/workspace/selection";
 import type { Overlay } from "./Chart";
-import type { TaskRun } from "./core/bands";
+import type { TaskRun } from "./core/tasks";
 import type { Layout, Track } from "./core/layout";
 import { NONE } from "./core/table";
 import { useMarkers } from "./markers";

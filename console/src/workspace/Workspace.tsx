@@ -11,6 +11,7 @@ import { useStore } from "@/lib/store";
 import { SessionRequests } from "@/requests/SessionRequests";
 import { Boundary, Button, Empty, Loading } from "@/ui";
 import { LiveContext, SessionContext } from "./context";
+import { Dock } from "./Dock";
 import { Header } from "./Header";
 import { Helm } from "./Helm";
 import { TABS } from "./registry";
@@ -70,36 +71,36 @@ function Panes() {
       <Header />
       <TaskStrip />
       <div className="panes">
-        <div className="stage">
+        <section className="view card" aria-label={tab.title}>
+          <nav className="tabs" aria-label="Views">
+            {TABS.map(({ id, title, icon: Icon }, index) => (
+              <button
+                key={id}
+                type="button"
+                aria-current={index === at}
+                onClick={() => show(index)}
+              >
+                <Icon aria-hidden />
+                {title}
+              </button>
+            ))}
+            <Button
+              variant="quiet"
+              icon={PanelRight}
+              label="Inspector"
+              shortcut="inspector"
+              aria-expanded={open}
+              onClick={toggle}
+            />
+          </nav>
+          <Boundary key={tab.id}>
+            <tab.view />
+          </Boundary>
+        </section>
+        <Dock>
           <SessionRequests />
-          <section className="view card" aria-label={tab.title}>
-            <nav className="tabs" aria-label="Views">
-              {TABS.map(({ id, title, icon: Icon }, index) => (
-                <button
-                  key={id}
-                  type="button"
-                  aria-current={index === at}
-                  onClick={() => show(index)}
-                >
-                  <Icon aria-hidden />
-                  {title}
-                </button>
-              ))}
-              <Button
-                variant="quiet"
-                icon={PanelRight}
-                label="Inspector"
-                shortcut="inspector"
-                aria-expanded={open}
-                onClick={toggle}
-              />
-            </nav>
-            <Boundary key={tab.id}>
-              <tab.view />
-            </Boundary>
-          </section>
-        </div>
-        {open && <Inspector />}
+          {open && <Inspector />}
+        </Dock>
       </div>
       <Helm />
     </div>

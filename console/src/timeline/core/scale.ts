@@ -6,8 +6,8 @@ import type { Layout } from "./layout";
 import { firstIndex } from "./search";
 import { KINDS, NONE } from "./table";
 
-/** A shorter wait is not worth a break in the axis. */
-const SHORTEST_GAP = 5000;
+/** A wait this long is always a gap. One of a second is, if all the work took little longer. */
+const [SHORT_GAP, LONG_GAP] = [1000, 5000];
 /** What all gaps together may take, as a share of the time spent working. */
 const GAP_SHARE = 0.3;
 
@@ -38,12 +38,16 @@ export function findActivity({ spans, order }: Layout): Activity {
   }
   const gaps: Gap[] = [];
   let busyUntil = start[order[0]];
+  let busy = 0;
   for (const span of order) {
     if (idle[span]) continue;
-    if (start[span] - busyUntil > SHORTEST_GAP) gaps.push({ start: busyUntil, end: start[span] });
-    if (end[span] > busyUntil) busyUntil = end[span];
+    if (start[span] - busyUntil > SHORT_GAP) gaps.push({ start: busyUntil, end: start[span] });
+    if (end[span] <= busyUntil) continue;
+    busy += Math.min(end[span], spans.latest) - Math.max(start[span], busyUntil);
+    busyUntil = end[span];
   }
-  return { gaps, busyUntil };
+  const least = Math.min(LONG_GAP, busy / 2);
+  return { gaps: gaps.filter((gap) => gap.end - gap.start > least), busyUntil };
 }
 
 /** Time to distance and back. */
@@ -61,7 +65,7 @@ export class Scale {
   ) {
     this.times = [start];
     const gaps = [...(activity?.gaps ?? [])];
-    if (activity && end - activity.busyUntil > SHORTEST_GAP)
+    if (activity && end - activity.busyUntil > LONG_GAP)
       gaps.push({ start: activity.busyUntil, end });
     const busy = gaps.reduce((left, gap) => left - (gap.end - gap.start), end - start);
     const kept = (Math.max(busy, 1) * GAP_SHARE) / Math.max(gaps.length, 3);

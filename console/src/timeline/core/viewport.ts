@@ -60,8 +60,8 @@ export class Viewport {
 }
 
 export function wholeFrame(scale: Scale, live: boolean, left: number, right: number): Frame {
-  const young = live && scale.gaps.length === 0;
-  const length = Math.max(scale.length, young ? YOUNG : CLOSEST);
+  const room = live ? YOUNG - (scale.end - scale.start) : 0;
+  const length = Math.max(CLOSEST, scale.length + Math.max(0, room));
   return new Frame(
     scale,
     -length * MARGIN,

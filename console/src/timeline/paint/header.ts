@@ -69,7 +69,9 @@ function paintAxis(brush: Brush, scene: Scene): void {
   for (const time of times) {
     const x = Math.round(frame.x(time));
     brush.rect("line-strong", x, AXIS - 8, 1, 7);
-    brush.text(offset(time - frame.scale.start, step), "small", "ink-faint", x + 4, AXIS / 2);
+    const text = offset(time - frame.scale.start, step);
+    if (x + 6 + brush.measure(text, "small") > frame.right) continue;
+    brush.text(text, "small", "ink-faint", x + 4, AXIS / 2);
   }
   for (const [left, right, length] of gapsInView(scene)) {
     brush.rect("hover", left, 0, right - left, AXIS);

@@ -1,13 +1,13 @@
 import { count, plural } from "@/lib/format";
 import { toneOf } from "@/ui";
-import { type Band, ROW, TASK_ROW } from "../core/bands";
+import { type Band, TASK_ROW } from "../core/bands";
 import { type Brush, TONE_COLORS } from "./brush";
 import { GUTTER, isSelected, type Scene } from "./scene";
 
 const inView = ({ bands, shift, header, height }: Scene): Band[] =>
   bands.filter((band) => band.top + shift < height && band.top + band.height + shift > header);
 
-/** Each task as a titled bracket over the work of the agent that ran it. */
+/** A titled bracket over the work done for each task that has no bar of its own. */
 export function paintTasks(brush: Brush, scene: Scene): void {
   const { frame, shift } = scene;
   for (const band of inView(scene)) {
@@ -47,18 +47,18 @@ export function paintGutter(brush: Brush, scene: Scene): void {
   for (const band of inView(scene)) {
     const { lane } = band;
     const [top, bottom] = [band.top + shift, band.top + band.height + shift];
-    const y = Math.min(Math.max(top, header) + 16, Math.max(top + 16, bottom - 34));
+    const y = Math.min(Math.max(top, header) + Math.min(15, band.height / 2), bottom - 12);
     if (isSelected(scene, "agent", lane.agent))
       brush.rect("accent-wash", 0, top, GUTTER, band.height);
     brush.rect("line", 0, bottom - 1, frame.right, 1);
 
     const failed = lane.failures > 0 ? `${count(lane.failures)} failed` : "";
-    const roomy = band.height >= 48;
+    const roomy = bottom - y >= 25;
     const mark = failed && !roomy ? 14 : 0;
     const used = brush.text(lane.agent, "name", "ink", 12, y, GUTTER - 20 - mark);
     if (mark) brush.text("×", "name", "bad", 17 + used, y);
-    if (roomy && failed) brush.text(failed, "small", "bad", 12, y + 16, GUTTER - 20);
-    else if (roomy) brush.text(plural(lane.size, "step"), "small", "ink-faint", 12, y + 16);
+    if (roomy && failed) brush.text(failed, "small", "bad", 12, y + 15, GUTTER - 20);
+    else if (roomy) brush.text(plural(lane.size, "step"), "small", "ink-faint", 12, y + 15);
     scene.targets.push({
       kind: "agent",
       id: lane.agent,
@@ -69,13 +69,13 @@ export function paintGutter(brush: Brush, scene: Scene): void {
     if (!band.foldable) continue;
     const hidden = lane.rows.length - band.rows;
     const title = hidden ? `Unfold ${plural(hidden, "row")}` : "Fold rows";
-    const at = hidden ? bottom - 5 - ROW / 2 : y + 36;
+    const at = hidden ? bottom - 4 - band.rowHeight / 2 : y + 36;
     brush.text(title, "label", "accent", 12, at, GUTTER - 16);
     scene.targets.push({
       kind: "fold",
       id: lane.agent,
       title,
-      box: [0, at - ROW / 2, GUTTER, at + ROW / 2],
+      box: [0, at - 9, GUTTER, at + 9],
     });
   }
 }

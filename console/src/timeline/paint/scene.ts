@@ -3,8 +3,9 @@ import type { Selection } from "@/workspace/selection";
 import type { Band } from "../core/bands";
 import type { Layout, Row, Track } from "../core/layout";
 import type { Frame } from "../core/scale";
+import type { PlacedTasks } from "../core/tasks";
 
-export const GUTTER = 140;
+export const GUTTER = 132;
 export const AXIS = 24;
 export const MARKER_LANE = 28;
 
@@ -28,6 +29,7 @@ export interface Scene {
   layout: Layout;
   frame: Frame;
   bands: Band[];
+  tasks: PlacedTasks;
   markers: readonly Marker[];
   live: boolean;
   height: number;
