@@ -27,7 +27,8 @@ asks = AIMessage(
 model = Scripted(messages=iter([asks, "I have dealt with your request."]))
 graph = create_agent(model, [refund], name="support", checkpointer=InMemorySaver())
 
-graph = pilothouse.observe(pilothouse.wrap(graph, approve="refund"))  # the only new line
+graph = pilothouse.wrap(graph, approve="refund")  # it is called below just as it would have been
+pilothouse.observe(graph, config=pilothouse.ClientConfig.from_environ())
 
 config = {"configurable": {"thread_id": "order-A7"}}
 for state in graph.stream({"messages": "Order A7 came broken."}, config, stream_mode="values"):
