@@ -81,3 +81,16 @@ async def test_task_approvals_are_settled_before_the_tree_starts():
         assert not tree.requests
         await rig.answer(answer)
         assert ((await running).success, len(tree.requests)) == (bool(invocations), invocations)
+
+
+async def test_a_pause_that_outlasts_the_tree_can_be_resumed():
+    class Pausing(Tree):
+        async def visit(self, name):
+            rig.send("pause")
+
+    rig = Rig(Pausing("writer"), PLAN)
+    running = rig.start()
+    await rig.seen("task_not_needed", 3)
+    await asyncio.sleep(0.01)
+    rig.send("resume")
+    assert (await asyncio.wait_for(running, 20)).success

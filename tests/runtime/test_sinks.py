@@ -162,3 +162,11 @@ async def test_the_logging_sink_masks_secrets_and_keeps_to_one_line(caplog):
 def test_a_class_given_for_a_sink_is_refused():
     with pytest.raises(UsageError, match="not a sink"):
         pilothouse.wrap(str.upper, sinks=[pilothouse.InMemorySink])
+
+
+@pytest.mark.parametrize("offset", range(225, 280, 6))
+async def test_a_summary_never_holds_half_of_a_secret(offset, caplog):
+    caplog.set_level(logging.INFO, "pilothouse.events")
+    await pilothouse.run(lambda prompt: f"{'.' * offset} {SECRET}", "go", sinks=[LoggingSink()])
+    assert "task_completed" in caplog.text
+    assert SECRET[:12] not in caplog.text

@@ -1,10 +1,13 @@
 """Turning whatever an agent hands over into text that can be stored."""
 
 import json
+import string
 from collections.abc import Iterable
 from difflib import get_close_matches
 
 import orjson
+
+_WORD = string.ascii_letters + string.digits + "_-.+/="
 
 
 def clean(text: str) -> str:
@@ -28,8 +31,13 @@ def to_text(value: object) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """At most `limit` characters, ending in an ellipsis if any were cut."""
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """At most `limit` characters, cut between words and ending in an ellipsis."""
+    if len(text) <= limit:
+        return text
+    # Half of a key would no longer be known for a secret, and so would not be masked.
+    kept = text[: limit - 1]
+    whole = kept.rstrip(_WORD) if text[limit - 1] in _WORD else kept
+    return (whole if whole and len(kept) - len(whole) <= 100 else kept) + "…"
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -51,6 +51,12 @@ class Answer:
         return _WHY_NOT[self.decision]
 
 
+_WAITS = {
+    ApprovalKind.TOOL: "approve {}",
+    ApprovalKind.TASK: "approve task",
+    ApprovalKind.QUESTION: "question",
+    ApprovalKind.BUDGET: "top up budget",
+}
 _WHY_NOT = {
     Decision.EXPIRED: "nobody answered in time",
     Decision.UNAVAILABLE: "there is nobody to ask (observe the run, or give it a ControlChannel)",
@@ -99,7 +105,8 @@ class Approvals:
         """Ask without waiting. `then` is called once, with the run's lock held."""
         run, now = self._run, time.time_ns()
         timeout = min(timeout or run.policy.approval_timeout, run.policy.approval_timeout, 1e9)
-        wait = replace(call, id=new_span_id().hex(), kind=SpanKind.HUMAN, name=prompt[:200])
+        name = _WAITS[kind].format(call.name)
+        wait = replace(call, id=new_span_id().hex(), kind=SpanKind.HUMAN, name=name)
         request = pb.ApprovalRequested(
             id=new_id(),
             kind=kind,

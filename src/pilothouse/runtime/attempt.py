@@ -112,7 +112,7 @@ class Attempt:
         gate = Gate(root.owner, self.lane, task.id, self.id, enclosing=root.enclosing)
         brief = task.description or task.title
         if job.traits.self_directed:  # it announces its own lanes
-            call = gate.step(task.title or task.id, input=brief)
+            call = gate.step("invocation", input=brief)
         else:
             call = gate.agent(self.lane, input=brief)
         try:

@@ -14,6 +14,8 @@ from pilothouse.runtime.guidance import Note
 if TYPE_CHECKING:
     from pilothouse.runtime.run import Run
 
+MAX_UNREAD_STEERS = 100
+
 
 def apply(run: Run, message: ControlMessage, report: Report) -> None:
     session = run.session
@@ -61,6 +63,9 @@ def _cancel(run: Run, message: ControlMessage, report: Report) -> None:
 
 
 def _steer(run: Run, message: ControlMessage, report: Report) -> None:
+    if len(run.session.unread_steers) >= MAX_UNREAD_STEERS:
+        report(ControlState.FAILED, f"{MAX_UNREAD_STEERS} earlier steers have not been read yet.")
+        return
     whose = f"{message.agent}'s" if message.agent else "the"
     report(ControlState.DELIVERED, f"Waiting for {whose} next model call.")
     steer = pb.SteerReceived(

@@ -110,17 +110,24 @@ class Driver(ABC):
         still = " Its code is still running, and is refused at the gate."
         return attempt.reason + still * attempt.abandoned
 
+    def _worth_revising(self, cause: Finding) -> bool:
+        return cause.kind is DriftKind.USER_STEER or self._replans < MAX_REPLANS
+
     async def _revise(self) -> None:
         run, job = self.run, self.job
         self._revising = True
         cause = run.revisions.popleft()
         steer = run.answering_steer = cause.kind is DriftKind.USER_STEER
         try:
-            if not steer and self._replans >= MAX_REPLANS:
+            if not self._worth_revising(cause):
                 return
             proposal = await job.planner.refine(self.session, job.agent.available_agents, cause)
             with run.lock:
-                if proposal and revision.revise(run, proposal, cause):
+                if (
+                    proposal
+                    and self._worth_revising(cause)
+                    and revision.revise(run, proposal, cause)
+                ):
                     self._replans += not steer
                     if steer and (note := run.guidance.notes.get(cause.id)) and note.report:
                         note.report(ControlState.APPLIED, "The planner revised the plan.")

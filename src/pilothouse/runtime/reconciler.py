@@ -103,10 +103,10 @@ class Reconciler(Driver):
             for task in left:
                 if task.status in ACTIVE or task.id in self._failures:
                     transitions.fail(run, task, self._failures.get(task.id, reason))
-        if self._over:  # it is never invoked again, so there is nothing to revise for
-            run.revisions.clear()
-            run.driver = None
         self.wake()
+
+    def _worth_revising(self, cause: Finding) -> bool:
+        return not self._over and super()._worth_revising(cause)
 
     def _close(self, task: Task, answer: str) -> None:
         if task.status is TaskStatus.RUNNING:

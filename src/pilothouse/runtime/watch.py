@@ -103,7 +103,10 @@ class Watch:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         install_gate(self._previous)
-        self.end(error)
+        try:
+            self.end(error)
+        finally:
+            self._wiring.catch_up_sync()
 
     async def __aenter__(self) -> Self:
         self.__enter__()
@@ -115,8 +118,11 @@ class Watch:
         ours = self._cancelled and self._task and self._task.uncancel() == 0
         if ours and isinstance(error, asyncio.CancelledError):
             error = None
-        self.__exit__(kind, error, trace)
-        await self._wiring.catch_up()
+        install_gate(self._previous)
+        try:
+            self.end(error)
+        finally:
+            await self._wiring.catch_up()
 
     def _cancel(self) -> None:
         if self._task and not self.session.finished:

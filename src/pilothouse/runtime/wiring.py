@@ -84,6 +84,10 @@ class Wiring:
         for queue in list(self._queues.values()):
             await queue.flush(_CATCH_UP_SECONDS)
 
+    def catch_up_sync(self) -> None:
+        for queue in list(self._queues.values()):
+            queue.flush_sync(_CATCH_UP_SECONDS)
+
     async def close(self) -> None:
         await asyncio.gather(
             *(self._inline(sink).close() for sink in [*self.sinks, *self._waiting])

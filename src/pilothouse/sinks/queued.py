@@ -50,6 +50,10 @@ class QueuedSink(InlineSink):
         while self._pump and time.monotonic() < deadline:
             await asyncio.sleep(0.001)
 
+    def flush_sync(self, seconds: float) -> None:
+        if isinstance(pump := self._pump, threading.Thread):
+            pump.join(seconds)
+
     async def close(self) -> None:
         await self.flush(CLOSE_SECONDS)
         with self._lock:
