@@ -11,7 +11,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from pilothouse.model.masking import Masker
 from pilothouse.otlp import blobs, jsonform, wire
 from pilothouse.otlp.logs import decode_logs
-from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections
+from pilothouse.otlp.problems import MAX_NESTING, MAX_RECORDS, BadRequest, Rejections
 from pilothouse.otlp.reader import labels
 from pilothouse.otlp.values import as_dict
 from tests.support.traces import DIALECTS, START, bodies, decode, request, span
@@ -286,3 +286,10 @@ def test_a_large_image_is_lifted_out_once_and_put_back():
 def test_rules_that_the_samples_do_not_reach(name, attrs, found):
     row = row_of(attrs, name=name)
     assert (row.own_kind, row.own_agent, row.handoff_to) == found
+
+
+def test_the_limit_on_records():
+    with pytest.raises(BadRequest, match="at most 200,000"):
+        decode(request(*[b""] * (MAX_RECORDS + 1)))
+    with pytest.raises(BadRequest, match="at most 200,000"):
+        decode_json(*[{}] * (MAX_RECORDS + 1))

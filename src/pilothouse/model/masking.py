@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any
 
 import orjson
@@ -31,9 +32,13 @@ _DESCRIPTIVE_KEY = re.compile(
     r"|stop_reason|[a-z]+Id|tokens|cost_usd|handoff\.to)|(gen_ai|llm|db|rpc)\.system|source"
 )
 _MAX_DESCRIPTIVE_BYTES = 300
+_MAX_KEY = 256
+_is_structural = lru_cache(4096)(_STRUCTURAL_KEY.fullmatch)
+_is_descriptive = lru_cache(4096)(_DESCRIPTIVE_KEY.fullmatch)
 _DESCRIPTIVE_METADATA = ("lc_agent_name", "benchmark_id")
 _CONTENT_FIELDS = {
-    **dict.fromkeys(("input", "summary", "title", "prompt", "note", "reason"), NOT_CAPTURED),
+    **dict.fromkeys(("input", "summary", "title", "prompt"), NOT_CAPTURED),
+    **dict.fromkeys(("note", "reason", "waiting_for"), NOT_CAPTURED),
     **dict.fromkeys(("output", "description", "detail", "blocker", "needed"), ""),
     **dict.fromkeys(("answer", "comment", "artifacts", "metadata", "body"), ""),
     "arguments": "{}",
@@ -53,6 +58,7 @@ class Masker:
             _compile(p) for p in ([patterns] if isinstance(patterns, str) else patterns)
         ]
         self._capture_content = capture_content
+        self._known = lru_cache(4096)(self.text)  # for attribute names, which repeat
 
     def text(self, text: str) -> str:
         data = text.encode(errors="replace")
@@ -105,9 +111,10 @@ class Masker:
 
     def _mask_attribute(self, attribute: Any, content: bool) -> None:
         key, value = attribute.key, attribute.value
-        if _STRUCTURAL_KEY.fullmatch(key[-64:]):
+        short = len(key) <= _MAX_KEY
+        if short and _is_structural(key):
             return
-        if (masked := self.text(key)) != key:
+        if (masked := self._known(key) if short else self.text(key)) != key:
             attribute.key = masked
         held = value.WhichOneof("value")
         if held in ("int_value", "double_value", "bool_value", None):
@@ -115,9 +122,12 @@ class Masker:
         if key.endswith(CREDENTIAL_KEYS):
             value.string_value = MASK
         elif content or (
-            value.ByteSize() <= _MAX_DESCRIPTIVE_BYTES and _DESCRIPTIVE_KEY.fullmatch(key[:256])
+            short and _is_descriptive(key) and value.ByteSize() <= _MAX_DESCRIPTIVE_BYTES
         ):
-            self._mask(value, True)
+            if held != "string_value":
+                self._mask(value, True)
+            elif (masked := self.text(text := value.string_value)) != text:
+                value.string_value = masked
         elif key == "metadata" and isinstance(known := _parse(value.string_value), dict):
             kept = {name: known[name] for name in _DESCRIPTIVE_METADATA if name in known}
             value.string_value = self.text(to_json(kept))
@@ -128,6 +138,8 @@ class Masker:
 def _without(pattern: re.Pattern[str], text: str) -> str:
     """A pattern could match across JSON's quotes, so JSON is masked value by value."""
     document = _parse(text)
+    if document is None and not pattern.search(text):
+        return text
     if document is not None:
         try:
             if (within := _without_in(pattern, document)) != document:

@@ -1,6 +1,6 @@
 """An OTLP request's body in; masked, valid spans and the reasons for any others out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from google.protobuf.message import DecodeError, Message
@@ -12,7 +12,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
 from pilothouse.otlp import jsonform, wire
-from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections
+from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections, check_count
 from pilothouse.otlp.reader import InvalidSpan, Reader
 from pilothouse.otlp.repair import repaired
 from pilothouse.otlp.rows import SpanRow
@@ -50,16 +50,18 @@ def records(
     body: bytes, request: type[Message], record: type[Message], masker: Masker, rejected: Rejections
 ) -> Iterator[tuple[Origin, list[bytes]]]:
     """A request's spans or log records by origin, each well formed and masked."""
-    sound, suspect = _parses(request, body), masker.suspects(body)
+    groups, count = [], 0
     try:
-        groups = wire.groups(body)
-        if not sound:
-            groups = [(_repair_origin(origin, request), items) for origin, items in groups]
+        for origin, found in wire.groups(body):
+            check_count(count := count + len(found))
+            groups.append((origin, found))
+        if not (sound := _parses(request, body)):
+            groups = [(_repair_origin(origin, request), found) for origin, found in groups]
     except DecodeError as error:
         raise BadRequest(f"The body is not an OTLP {request.__name__} in protobuf.") from error
-    for origin, items in groups:
-        if not sound:
-            items = list(_salvage(items, request, record, rejected))
+    suspect = masker.suspects(body)
+    for origin, found in groups:
+        items = list(found[:] if sound else _salvage(found, request, record, rejected))
         if suspect:
             origin = origin._replace(
                 resource=masker.mask_serialised(Resource, origin.resource),
@@ -86,7 +88,7 @@ def _repair_origin(origin: Origin, request: type[Message]) -> Origin:
 
 
 def _salvage(
-    items: list[bytes], request: type[Message], record: type[Message], rejected: Rejections
+    items: Sequence[bytes], request: type[Message], record: type[Message], rejected: Rejections
 ) -> Iterator[bytes]:
     for item in items:
         try:

@@ -1,7 +1,7 @@
 """OTLP's JSON encoding, to and from protobuf.
 
 It differs from protobuf's usual JSON in that ids are hex and enums are numbers. Protobuf's own
-parser is also ten times slower than this one, and gives up on a request for one bad value.
+parser is also several times slower, and gives up on a request for one bad value.
 """
 
 import base64
@@ -19,7 +19,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from pilothouse.model.text import clean, to_text
-from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections
+from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections, check_count
 from pilothouse.otlp.values import name_of
 
 _IDS = frozenset({"trace_id", "span_id", "parent_span_id"})
@@ -97,6 +97,8 @@ def _fill(message: Any, source: Any, rejected: Rejections) -> None:
         if value is not None and (setter := setters.get(key)):
             try:
                 setter(message, value, rejected)
+            except BadRequest:
+                raise
             except _BAD_VALUE as error:
                 expected = "hex digits" if key.endswith(("Id", "_id")) else "of the right type"
                 raise _Unreadable(f"{key} is not {expected}") from error
@@ -148,6 +150,8 @@ def _integer(value: Any) -> int:
 def _list(message: Any, name: str, items: Any, rejected: Rejections) -> None:
     if not isinstance(items, list):
         raise TypeError(name)
+    if name in _RECORDS:
+        check_count(rejected.count + len(items))
     target = getattr(message, name)
     for item in items:
         try:

@@ -7,10 +7,17 @@ from pilothouse.model.text import shorten
 
 #: Attribute values may nest this deep. A little past it, protobuf itself refuses them.
 MAX_NESTING = 30
+#: Spans or log records in one request. Exporters send 512, and the Collector 8,192.
+MAX_RECORDS = 200_000
 
 
 class BadRequest(PilothouseError, ValueError):
     """Nothing in the body can be read, and sending it again would not help."""
+
+
+def check_count(records: int) -> None:
+    if records > MAX_RECORDS:
+        raise BadRequest(f"A request may hold at most {MAX_RECORDS:,} spans or log records.")
 
 
 @dataclass(slots=True)

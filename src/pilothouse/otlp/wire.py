@@ -5,7 +5,7 @@ as bytes, so a span is stored as it came and a long prompt is never turned into 
 Log requests have the same outer shape as trace requests, so `pack` and `unpack` serve both.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -68,18 +68,18 @@ class Origin(NamedTuple):
     scope_schema: bytes = b""
 
 
-def groups(request: bytes) -> list[tuple[Origin, list[bytes]]]:
+def groups(request: bytes) -> Iterator[tuple[Origin, Sequence[bytes]]]:
     """A request's serialised spans or log records, in order, by origin."""
-    return [
-        (Origin(resource.resource, scope.scope, resource.schema, scope.schema), scope.records[:])
-        for resource in ShallowRequest.FromString(request).resources
-        for scope in resource.scopes
-    ]
+    for resource in ShallowRequest.FromString(request).resources:
+        sender, schema = resource.resource, resource.schema
+        for scope in resource.scopes:
+            if records := scope.records:
+                yield Origin(sender, scope.scope, schema, scope.schema), records
 
 
 def unpack(request: bytes) -> list[tuple[Origin, bytes]]:
     """A request's serialised spans or log records, in order."""
-    return [(origin, record) for origin, records in groups(request) for record in records]
+    return [(origin, record) for origin, records in groups(request) for record in records[:]]
 
 
 def pack(records: Iterable[tuple[Origin, bytes]]) -> bytes:
