@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+import time
 from itertools import product
 
 import pytest
@@ -15,7 +16,9 @@ from agents import (
     HostedMCPTool,
     LocalShellTool,
     OpenAIResponsesModel,
+    RunConfig,
     RunContextWrapper,
+    RunInputQueue,
     Runner,
     ShellTool,
     SQLiteSession,
@@ -25,7 +28,7 @@ from agents import (
     set_trace_processors,
 )
 from agents.mcp import MCPServerStdio
-from agents.testing import ScriptedModel, assistant_message
+from agents.testing import ModelStep, ScriptedModel, assistant_message, function_call
 from openai.types.responses import ResponseOutputItem
 from pydantic import BaseModel, TypeAdapter
 
@@ -372,3 +375,62 @@ async def test_concurrent_runs_of_one_runner_do_not_mix(rig):
 
     assert [outcome.output for outcome in outcomes] == [f"did job {n}" for n in range(20)]
     assert {outcome.session.usage.tokens for outcome in outcomes} == {220}
+
+
+@both_loops
+@pytest.mark.parametrize("in_thread", [False, True])
+async def test_cancel_lasts_until_a_tool_has_really_stopped(rig, on_stream, in_thread):
+    async def slow() -> str:
+        rig.send("cancel")
+        try:
+            await asyncio.sleep(60)
+        finally:
+            await asyncio.sleep(0.05)
+            rig.effects.append("stopped")
+
+    def blocking() -> str:
+        rig.send("cancel")
+        time.sleep(0.1)
+        rig.effects.append("stopped")
+
+    tool = function_tool(blocking if in_thread else slow, name_override="slow")
+    await rig.start(agent(rig, "lead", ToolUse("slow", {}), tools=[tool]), on_stream=on_stream)
+    assert rig.effects == ["stopped"]
+
+
+async def test_a_steer_is_sent_once_when_the_server_keeps_the_conversation(rig):
+    def steer(call):
+        rig.send("steer", note=NOTE)
+        return [function_call("act", {"text": "one"}, call_id="1")]
+
+    second = [function_call("act", {"text": "two"}, call_id="2")]
+    model = ScriptedModel([ModelStep.respond(steer), second, [assistant_message("Done.")]])
+    lead = Agent("lead", model=model, tools=[act(rig)])
+
+    assert (await rig.start(lead, conversation_id="conv_1")).session.id == "conv_1"
+    assert [str(call.input).count(NOTE) for call in model.calls] == [0, 1, 0]
+
+
+async def test_the_applications_own_live_input_still_replaces_a_request(rig):
+    loop, queue = asyncio.get_running_loop(), RunInputQueue()
+
+    def correct(asked):
+        loop.call_soon_threadsafe(queue.steer, "Shorter, please.")
+        return Reply("Never read.", seconds=60)
+
+    lead = agent(rig, "lead", correct, "Done.")
+    outcome = await rig.start(lead, run_config=RunConfig(input_queue=queue))
+
+    assert outcome.output == "Done."
+    assert [span.status for span in rig.spans("llm")] == ["cancelled", "ok"]
+
+
+async def test_arguments_that_are_not_json_are_held_too(rig):
+    model = ScriptedModel(
+        [[function_call("act", '{"text', call_id="1")], [assistant_message("Ok.")]]
+    )
+    run = rig.start(Agent("lead", model=model, tools=[act(rig)]), approve="act")
+
+    assert await rig.answer() == ("act", {"input": '{"text'})
+    assert (await run).success
+    assert "Invalid JSON" in rig.spans("tool")[0].error

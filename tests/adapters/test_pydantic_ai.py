@@ -21,7 +21,14 @@ from pydantic_ai import (
 )
 from pydantic_ai.capabilities import HandleDeferredToolCalls, NativeTool, ProcessHistory
 from pydantic_ai.mcp import MCPToolset
-from pydantic_ai.messages import ModelRequest, ModelResponse, TextPart
+from pydantic_ai.messages import (
+    BinaryImage,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ThinkingPart,
+    ToolCallPart,
+)
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -30,6 +37,8 @@ from pydantic_ai.providers.openai import OpenAIProvider
 import pilothouse
 from pilothouse import Budget, RunStopped, UsageError
 from pilothouse.model.spans import Attr
+from pilothouse.otlp.messages import messages
+from pilothouse.otlp.normal import Image, Reasoning, ToolCall, ToolResult
 from pilothouse.runtime.conversations import MAX_TURNS
 from pilothouse.testing import Reply, ToolUse
 from tests.adapters.rig import MCP_SERVER, NOTE
@@ -317,3 +326,26 @@ async def test_approval_of_a_hosted_tool_is_refused_wherever_it_is(rig):
     lead = agent(rig, "lead", ToolUse("search", {}), tools=[search])
     assert "web_search" in (await rig.start(lead, approve="web_*")).reason
     assert rig.model.asked("searcher") == []
+
+
+async def test_the_span_shows_images_thoughts_and_structured_results(rig):
+    picture = BinaryImage(b"\x89PNG", media_type="image/png")
+
+    def look() -> list:
+        return [{"rows": 2}, picture]
+
+    async def think(history, info):
+        last = TextPart("Done.") if len(history) > 1 else ToolCallPart("look", {}, "1")
+        return ModelResponse([ThinkingPart("Hm."), last])
+
+    runner = rig.wrap(Agent(FunctionModel(think), name="lead", tools=[look]))
+    for _ in range(2):
+        assert (await runner.run("Go.", session_id="a")).success
+
+    shown = messages(rig.spans("llm")[-1].attributes[Attr.INPUT_MESSAGES], "user")
+    assert [part for message in shown[1:3] for part in message.parts] == [
+        Reasoning("Hm."),
+        ToolCall("1", "look", {}),
+        ToolResult("1", "look", {"rows": 2}),
+        Image(picture.data_uri),
+    ]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -15,8 +14,10 @@ def documents(body: bytes) -> list[dict[str, Any]]:
     """A JSON body, or the data of each whole server-sent event."""
     found = []
     for text in [body] if body.lstrip().startswith(b"{") else _DATA.findall(body):
-        with suppress(orjson.JSONDecodeError):
+        try:
             found.append(orjson.loads(text))
+        except orjson.JSONDecodeError:
+            continue
     return found
 
 
@@ -84,8 +85,11 @@ class Tap:
         if not self._hide_usage:
             self._passed = len(body)
             return chunk
-        self._passed = body.rfind(b"\n", len(body) - len(chunk)) + 1 or start
-        lines = bytes(body[start : self._passed])
+        if start + len(chunk) == len(body) and chunk.endswith(b"\n"):  # as it nearly always is
+            self._passed, lines = len(body), chunk
+        else:
+            self._passed = body.rfind(b"\n", len(body) - len(chunk)) + 1 or start
+            lines = bytes(body[start : self._passed])
         return _DATA.sub(_unless_usage, lines) if _NO_CHOICES.search(lines) else lines
 
     def _close(self) -> None:

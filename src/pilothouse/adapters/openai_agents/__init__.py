@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from inspect import isawaitable
 from typing import Any
 
@@ -11,6 +10,7 @@ from agents import Agent, FunctionTool, Handoff, Runner
 
 from pilothouse.adapters.notes import as_messages
 from pilothouse.adapters.openai_agents import local_tools, models, runs, tools
+from pilothouse.model.errors import RunStopped
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_json, to_text
@@ -73,19 +73,20 @@ class OpenAIAgentsAdapter:
                 result = await self._run(history + turn, options, session.state.get("on_stream"))
             made = [item.to_input_item() for item in result.new_items]
             turn = invocation.pins.restored(history + turn + made)[len(history) :]
-        except BaseException:
+        except BaseException as error:
             # The last request has a result for every call in it, unlike what came after.
             if invocation.request[: len(history) + len(turn)] == history + turn:
                 turn = invocation.request[len(history) :]
+            if isinstance(error, asyncio.CancelledError | RunStopped):
+                await invocation.stopped()
             raise
         finally:
             if ours or invocation.request:
                 session.transcript = to_json(turn if ours else [])
-        answer = InvocationResult(text=to_text(result.final_output), raw=result)
         if result.interruptions or getattr(result, "checkpoint_reason", None):
-            error = "The agent stopped to be resumed. Call it under `runner.watch` to do that."
-            return replace(answer, error=error)
-        return answer
+            why = "The agent stopped to be resumed. Call it under `runner.watch` to do that."
+            return InvocationResult(error=why)
+        return InvocationResult(text=to_text(result.final_output), raw=result)
 
     async def _run(
         self, items: list[Any], options: dict[str, Any], on_stream: Callable[..., Any] | None
@@ -99,7 +100,7 @@ class OpenAIAgentsAdapter:
                     await pending
         except BaseException:
             result.cancel()
-            if result.run_loop_task:  # the run is not over until its tools have stopped
+            if result.run_loop_task:  # so that its lanes end before the run does
                 await asyncio.wait([result.run_loop_task])
             raise
         return result

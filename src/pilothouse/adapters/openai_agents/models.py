@@ -12,6 +12,7 @@ from agents import Agent, RunConfig
 from agents.models import get_default_model
 from agents.run_config import ModelInputData
 from agents.run_internal import run_loop
+from agents.run_internal.model_retry import _ModelSteered
 
 from pilothouse.adapters.notes import as_messages
 from pilothouse.adapters.openai_agents.local_tools import hosted
@@ -41,6 +42,9 @@ class _Request:
                 cache_read_tokens=getattr(details, "cached_tokens", 0),
                 cache_write_tokens=getattr(details, "cache_write_tokens", 0),
             )
+
+    def fail(self, error: BaseException) -> None:
+        self.call.end(GeneratorExit() if isinstance(error, _ModelSteered) else error)
 
     async def keep_notes(self, relay: Relay) -> None:
         if notes := self.call.guidance:
@@ -86,7 +90,7 @@ async def _respond(original: Callable[..., Any], **how: Any) -> Any:
         with request.call.inside.installed():
             response = await original(**how)
     except BaseException as error:
-        request.call.end(error)
+        request.fail(error)
         raise
     request.record(response)
     request.call.end()
@@ -112,7 +116,7 @@ async def _stream(original: Callable[..., Any], **how: Any) -> AsyncIterator[Any
                 yield event
                 event = await anext(events, None)
     except BaseException as error:
-        call.end(error)
+        request.fail(error)
         raise
     call.end("The stream ended before its response.")
 

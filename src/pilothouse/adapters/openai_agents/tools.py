@@ -11,7 +11,7 @@ from agents.run_internal import tool_execution
 from agents.tool import _FunctionToolInvocationResult
 from agents.tool_context import ToolContext
 
-from pilothouse.adapters.openai_agents.runs import current_relay
+from pilothouse.adapters.openai_agents.runs import current_relay, working
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
@@ -46,18 +46,25 @@ async def _invoke(
         async with current_gate().tool_call(
             function_tool.name, given, call_id=call_id, **options
         ) as call:
-            if call.info.approved:
+            if call.info.approved and call.arguments != given:
                 arguments = context.tool_arguments = json.dumps(call.arguments)
                 context._function_tool_arguments = None  # parsed before any edit
-            result = await original(
-                function_tool=function_tool, context=context, arguments=arguments, **how
-            )
+            with working():
+                result = await original(
+                    function_tool=function_tool, context=context, arguments=arguments, **how
+                )
             call.record(result.output)
             if result.is_sdk_generated_error:
                 call.end(str(result.output))
             return result
     except ToolRejected as error:
         return _FunctionToolInvocationResult(refusal(error), is_sdk_generated_error=True)
+
+
+def _in_thread(
+    original: Callable[..., Any], function: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
+    return original(working()(function), *args, **kwargs)
 
 
 async def _report_failure(original: Callable[..., Any], *, error: BaseException, **how: Any) -> Any:
@@ -84,4 +91,5 @@ async def _hold_at_gate(
 def install() -> None:
     intercept(tool_execution, "_invoke_function_tool_with_metadata", _invoke)
     intercept(tool_execution, "evaluate_function_tool_approval", _hold_at_gate)
+    intercept(agents.tool, "run_sync_tool", _in_thread)
     intercept(agents.tool, "maybe_invoke_function_tool_failure_error_function", _report_failure)

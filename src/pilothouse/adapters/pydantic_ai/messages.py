@@ -40,20 +40,21 @@ def shown(request: ModelRequestContext) -> list[Json]:
 
 
 def reply(response: ModelResponse) -> list[Json]:
-    return [{"role": "assistant", "parts": [_response_part(part) for part in response.parts]}]
+    return [{"role": "assistant", "parts": [*map(_response_part, response.parts)]}]
 
 
-def words(prompt: object) -> str | None:
+def words(prompt: Sequence[object] | None) -> str | None:
     """The text of a user's prompt."""
-    if isinstance(prompt, str) or not isinstance(prompt, Sequence):
-        return prompt if isinstance(prompt, str) else None
+    if prompt is None or isinstance(prompt, str):
+        return prompt
     return "\n".join(item for item in prompt if isinstance(item, str))
 
 
 def _request_part(part: object) -> Json | None:
+    if isinstance(part, BaseToolReturnPart):
+        files = () if isinstance(part.content, str) else map(_content, part.files)
+        return {"role": "tool", "parts": [_result(part), *files]}
     match part:
-        case BaseToolReturnPart():
-            return {"role": "tool", "parts": [_response_part(part), *map(_content, part.files)]}
         case UserPromptPart(content=str(text)):
             return {"role": "user", "content": text}
         case UserPromptPart():
@@ -67,19 +68,22 @@ def _request_part(part: object) -> Json | None:
 
 
 def _response_part(part: Any) -> Json:
-    match part:
-        case TextPart():
-            return {"type": "text", "content": part.content}
-        case BaseToolCallPart():
-            call = {"id": part.tool_call_id, "name": part.tool_name}
-            return {"type": "tool_call", **call, "arguments": part.args}
-        case BaseToolReturnPart():
-            call = {"id": part.tool_call_id, "name": part.tool_name}
-            text = part.content if isinstance(part.content, str) else part.model_response_str()
-            return {"type": "tool_call_response", **call, "response": text}
-        case ThinkingPart():
-            return {"type": "reasoning", "content": part.content}
+    if isinstance(part, BaseToolCallPart):
+        id, name = part.tool_call_id, part.tool_name
+        return {"type": "tool_call", "id": id, "name": name, "arguments": part.args}
+    if isinstance(part, TextPart):
+        return {"type": "text", "content": part.content}
+    if isinstance(part, BaseToolReturnPart):  # of a tool that the provider ran
+        return _result(part)
+    if isinstance(part, ThinkingPart):
+        return {"type": "reasoning", "content": part.content}
     return _content(getattr(part, "content", part))
+
+
+def _result(part: BaseToolReturnPart[Any, Any]) -> Json:
+    id, name, content = part.tool_call_id, part.tool_name, part.content
+    text = content if isinstance(content, str) else part.model_response_str()
+    return {"type": "tool_call_response", "id": id, "name": name, "response": text}
 
 
 def _content(item: Any) -> Json:
