@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from pilothouse import Client
 from tests.support.server import server  # noqa: F401 - a fixture for every test
+from tests.support.waiting import free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -25,6 +26,7 @@ os.environ["XDG_STATE_HOME"] = _state.name
 
 @pytest.fixture(autouse=True)
 def _own_spool(monkeypatch):
+    monkeypatch.setenv("PILOTHOUSE_SERVER", f"127.0.0.1:{free_port()}")
     monkeypatch.setenv("XDG_STATE_HOME", tempfile.mkdtemp(dir=_state.name))
     yield
     while Client._shared:

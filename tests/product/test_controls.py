@@ -149,3 +149,14 @@ async def test_observing_twice_is_harmless_and_no_server_is_one_log_line(caplog)
     await runner.close()
     (line,) = await eventually(lambda: caplog.messages)
     assert "pilothouse serve" in line
+
+
+async def test_with_the_server_down_a_request_waits_and_the_log_says_why(server, caplog):
+    server.kill()
+    runner = pilothouse.observe(pilothouse.wrap(pilothouse.ask_human), server_addr=server.addr)
+    running = asyncio.create_task(runner.run("Anyone?"))
+    await eventually(lambda: "waiting for a person" in caplog.text)
+    await asyncio.to_thread(server.start)
+    (question,) = await eventually(server.approvals)
+    server.answer(question, answer="Yes.")
+    assert (await running).output == "Yes."

@@ -52,6 +52,8 @@ class Link:
         )
         #: The trace of each running span, by the span's key.
         self._running: dict[bytes, bytes] = {}
+        #: Open requests to people that no log line has explained.
+        self._open_requests: set[str] = set()
         self._wakes: SimpleQueue[None] = SimpleQueue()
         self._listening = False
         self._progress = threading.Condition()
@@ -94,6 +96,10 @@ class Link:
         kind = event.WhichOneof("payload")
         if kind in _RUN_BEGINS:
             self._presence_due = 0.0
+        elif kind == "approval_requested":
+            self._open_requests.add(event.approval_requested.id)
+        elif kind == "approval_resolved":
+            self._open_requests.discard(event.approval_resolved.id)
         self._intake.append(b"", 200 + event.ByteSize(), event)
         if self._saves_eagerly and kind in _RUN_ENDS:
             self._save()
@@ -189,6 +195,7 @@ class Link:
                 self._send(transport)
             elif self._connection.failed_at:
                 outbox.save()
+                self._explain_wait()
             if (now := time.monotonic()) - checked_at > 0.5:
                 checked_at = now
                 outbox.save_if_stale()
@@ -197,6 +204,11 @@ class Link:
                 with suppress(RuntimeError):  # the process is ending, which closes it too
                     threading.Thread(target=self._exiting, daemon=True).start()
             self._sleep(pause_until, min(now + 1, outbox.next_due()))
+
+    def _explain_wait(self) -> None:
+        if self._open_requests:
+            self._open_requests.clear()
+            log.warning("A run is waiting for a person, who can't answer until the server is back.")
 
     def _sleep(self, pause_until: float, until: float) -> None:
         """A record ends the wait only after the pause. Anything else ends it at once."""
