@@ -13,9 +13,10 @@ from pilothouse.store.store import Store
 log = logging.getLogger(__name__)
 
 #: A follower is given about this much at a time.
-STEP_RECORDS, STEP_BYTES = 4096, 2 * 2**20
-#: While ingest is busy, a follower rests for this many times as long as it works.
-_YIELD_FACTOR = 20
+STEP_RECORDS, STEP_BYTES = 4096, 2**20
+#: While ingest is busy, a follower rests for this many times as long as it works, up to a
+#: limit in seconds.
+_YIELD_FACTOR, _MAX_REST = 60, 5
 #: Seconds to let small writes gather, so that each is not a step of its own.
 _GATHER = 0.05
 
@@ -57,7 +58,7 @@ class Following:
         failures = 0
         while not self._stop.is_set():
             self._wake.clear()
-            started = time.monotonic()
+            started = time.thread_time()
             try:
                 worked = self.backlog and self._step()
             except Exception as error:
@@ -70,7 +71,8 @@ class Following:
             if not worked:
                 self._wake.wait()
                 self._stop.wait(_GATHER)
-            until = time.monotonic() + (time.monotonic() - started) * _YIELD_FACTOR * bool(worked)
+            rest = (time.thread_time() - started) * _YIELD_FACTOR if worked else _MAX_REST
+            until = time.monotonic() + min(rest, _MAX_REST)
             while self._busy() and time.monotonic() < until and not self._stop.wait(0.02):
                 pass
 

@@ -66,7 +66,7 @@ class Intake:
     @property
     def busy(self) -> bool:
         """Whether large requests are arriving back to back."""
-        return self._large.locked() or time.monotonic() - self._last_large < 0.02
+        return self._large.locked() or time.monotonic() - self._last_large < 0.05
 
     @contextmanager
     def holding(self) -> Iterator[Callable[[int], None]]:

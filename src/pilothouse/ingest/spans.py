@@ -97,14 +97,14 @@ class SpanWriter:
         if not placed:
             return named
 
-        spans.SAVE.run_many(write.db, added)
-        spans.REVISE.run_many(write.db, revised)
-        block = blocks.append(write, Signal.TRACES, owners, kept)
-        ledger.prefetch(named)
-        for entry, new_tally, session_id in placed:
-            entry.first_block, entry.last_block = entry.first_block or block, block
-            ledger.place(entry, new_tally, ledger.session(session_id) if session_id else None)
-        ledger.save()
+        with blocks.appending(write, Signal.TRACES, owners, kept) as block:
+            spans.SAVE.run_many(write.db, added)
+            spans.REVISE.run_many(write.db, revised)
+            ledger.prefetch(named)
+            for entry, new_tally, session_id in placed:
+                entry.first_block, entry.last_block = entry.first_block or block, block
+                ledger.place(entry, new_tally, ledger.session(session_id) if session_id else None)
+            ledger.save()
         return named
 
     def _take(self, write: Write, entry: TraceEntry, trace_id: bytes) -> Trace:
@@ -148,8 +148,10 @@ def store_logs(write: Write, records: Sequence[JoinedLog]) -> None:
     if not new:
         return
     owners = [entry.key for entry, _ in new]
-    block = blocks.append(write, Signal.LOGS, owners, [(log.origin, log.raw) for _, log in new])
-    for entry in {entry.key: entry for entry, _ in new}.values():
-        entry.first_block, entry.last_block = entry.first_block or block, block
-        ledger.place(entry, entry.tally, ledger.session(entry.session) if entry.session else None)
-    ledger.save()
+    kept = [(log.origin, log.raw) for _, log in new]
+    with blocks.appending(write, Signal.LOGS, owners, kept) as block:
+        for entry in {entry.key: entry for entry, _ in new}.values():
+            entry.first_block, entry.last_block = entry.first_block or block, block
+            session = ledger.session(entry.session) if entry.session else None
+            ledger.place(entry, entry.tally, session)
+        ledger.save()

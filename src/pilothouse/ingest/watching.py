@@ -32,7 +32,7 @@ _QUICK = 0.01
 #: Any other waits for this many times as long as it took.
 _PATIENCE = 20
 
-_UNGATED = select(traces.c.key, traces.c.id, traces.c.version, traces.c.tally).where(
+_UNGATED = select(traces).where(
     traces.c.session > 0, ~exists().where(runs.c.session == traces.c.session)
 )
 
@@ -131,7 +131,8 @@ class Watcher:
             if tally.stalled and not _has(db, row.key, _stall_name(row)):
                 change.resumed_ns = time.time_ns()
             changes.append(change)
-            if tally.status == SessionStatus.RUNNING or watch.seconds >= _QUICK:
+            more = tally.status == SessionStatus.RUNNING or row.last_block > until
+            if more or watch.seconds >= _QUICK:
                 kept[row.key] = watch
         had = _with_findings(db, [change.trace for change in changes if change.whole])
         if changes := [c for c in changes if c.found or c.resumed_ns or c.trace in had]:

@@ -12,6 +12,7 @@ from google.protobuf.message import DecodeError
 
 from pilothouse.ingest import controls, liveness
 from pilothouse.ingest.intake import Intake
+from pilothouse.model.errors import describe
 from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Presence, Receipt, ServerFrame
 from pilothouse.otlp.problems import BadRequest
 from pilothouse.store.controls import unsettled
@@ -160,9 +161,9 @@ class Agents:
             ack.rejected = str(error)
         except Unavailable:
             ack.retry_after = RETRY_SECONDS
-        except Exception:
-            log.exception("A batch could not be stored. Its sender keeps it, and will try again.")
-            ack.retry_after = 30
+        except Exception as error:  # Sent again, it would fail again and hold up all that follow.
+            log.exception("A batch could not be stored.")
+            ack.rejected = f"The server failed on it: {describe(error)}"
         connection.post(ServerFrame(ack=ack))
 
     async def _record(

@@ -2,6 +2,8 @@
 
 import threading
 from collections.abc import Collection, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
@@ -22,6 +24,7 @@ Record = tuple[Origin, bytes]
 
 _INSERT = upsert(blocks)
 _local = threading.local()
+_helper = ThreadPoolExecutor(1, "pilothouse-compress")
 
 
 class Signal(StrEnum):
@@ -50,11 +53,19 @@ class Block:
         return (pair for pair in zip(self.owners, self.records(), strict=True) if pair[0])
 
 
-def append(write: Write, signal: Signal, owners: list[int], records: Sequence[Record]) -> int:
-    """Store the records as the next block, and return its key."""
-    key = write.advance(Counter.RECORDS, len(records))
-    _INSERT.run_many(write.db, [(key, signal.value, orjson.dumps(owners), _compress(records))])
-    return key
+@contextmanager
+def appending(
+    write: Write, signal: Signal, owners: list[int], records: Sequence[Record]
+) -> Iterator[int]:
+    """Store the records as the next block, and give its key.
+
+    A large block is compressed on another core while the caller writes its rows.
+    """
+    key, packed = write.advance(Counter.RECORDS, len(records)), wire.pack(records)
+    compressing = _helper.submit(_compress, packed) if len(packed) > 2**16 else None
+    yield key
+    data = compressing.result() if compressing else _compress(packed)
+    _INSERT.run_many(write.db, [(key, signal.value, orjson.dumps(owners), data)])
 
 
 def after(db: Connection, key: int, *, until: int | None = None) -> Iterator[Block]:
@@ -96,7 +107,7 @@ def erase(write: Write, key: int, traces: set[int]) -> None:
         write.db.execute(delete(blocks).where(blocks.c.key == key))
         return
     pairs = zip(owners, block.records(), strict=True)
-    data = _compress([record if owner else (Origin(), b"") for owner, record in pairs])
+    data = _compress(wire.pack(record if owner else (Origin(), b"") for owner, record in pairs))
     changes = {"owners": orjson.dumps(owners), "data": data}
     write.db.execute(update(blocks).where(blocks.c.key == key).values(changes))
 
@@ -105,8 +116,8 @@ def _block(row: Any) -> Block:
     return Block(row.key, Signal(row.signal), orjson.loads(row.owners), row.data)
 
 
-def _compress(records: Sequence[Record]) -> bytes:
+def _compress(packed: bytes) -> bytes:
     if not hasattr(_local, "compressor"):
         _local.compressor = zstandard.ZstdCompressor(level=3)
-    compressed: bytes = _local.compressor.compress(wire.pack(records))
+    compressed: bytes = _local.compressor.compress(packed)
     return compressed

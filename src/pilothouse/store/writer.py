@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 
 from pilothouse.store import counters
 from pilothouse.store.counters import Counter
@@ -146,7 +146,9 @@ class Writer:
         self._db.connection.rollback()
         for callback in self.on_rollback:
             callback()
-        if isinstance(error, sqlite3.OperationalError | OperationalError):
+        driver_error = error.orig if isinstance(error, DBAPIError) else error
+        # A damaged file is a plain DatabaseError. Its other subclasses are a job's own fault.
+        if type(driver_error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
             fault = f"The database can't be written: {cause(error)}."
             if fault != self.fault and time.monotonic() > self._quiet_until:
                 log.warning("%s Senders are told to try again.", fault)
