@@ -1,13 +1,14 @@
 """What wrapping adds to each model or tool call, in each framework, on a model with no latency.
 
-Bare and wrapped runs take turns, and the figure is the median of the differences in this
-process's CPU time. The wrapped runs record every span, with its content, and detect drift.
+Bare and wrapped runs take turns, and the figure is the median of the differences in CPU time,
+child processes' included. The wrapped runs record every span, with its content, and detect drift.
 Each framework has a process of its own, and a module in `bench/cases`.
 """
 
 import argparse
 import asyncio
 import os
+import resource
 import statistics
 import subprocess
 import sys
@@ -34,10 +35,15 @@ class Spans(SpanSink):
         pass
 
 
+def cpu_seconds():
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)  # Claude's work is mostly its CLI's
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 async def cpu_ms(work):
-    started = time.process_time()
+    started = cpu_seconds()
     result = await work
-    return (time.process_time() - started) * 1000, result
+    return (cpu_seconds() - started) * 1000, result
 
 
 async def measure(name, rounds, seconds):

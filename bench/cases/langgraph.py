@@ -9,6 +9,7 @@ USAGE = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
 
 
 class Instant(BaseChatModel):
+    model_name: str = "instant"
     rounds: int
 
     @property

@@ -25,10 +25,10 @@ class Spec:
 
 
 class BaseHarness:
-    #: The kinds of tool function that the framework runs.
-    styles = ("sync", "async")
     #: Whether a later run with the same session id shows the model the earlier turns.
     keeps_history = True
+    #: Whether its agents are gated when some other code in a run calls them.
+    gated_anywhere = True
 
     def __init__(self, url, tmp_path):
         #: The mock model's address, without "/v1".

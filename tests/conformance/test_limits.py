@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+import pilothouse
 from pilothouse import Budget, StopCause, UsageError
 from pilothouse.runtime.approvals import Approvals
 from pilothouse.testing import Reply
@@ -106,3 +107,17 @@ async def test_a_budget_covers_children(scene, resource, limit):
     # The lead's one model call, and its one call of the helper, count too.
     assert len(scene.effects) <= 3
     assert 2 <= len(scene.asked) <= (2 if resource == "tokens" else 4)
+
+
+@only("nested-async")
+async def test_an_agent_that_a_plain_function_calls_is_gated_only_if_the_docs_say_so(scene):
+    scene.script(scene.act("one"), "Finished.")
+    scene.wrap()
+
+    async def function(prompt):
+        return await scene.harness.run_bare(scene.agent, prompt)
+
+    outcome = await pilothouse.wrap(function, approve=scene.tool).run("Please get to work.")
+    assert outcome.output == "All done."
+    gated = ([], 4) if scene.harness.gated_anywhere else (["one"], 0)
+    assert (scene.effects, outcome.session.usage.model_calls) == gated

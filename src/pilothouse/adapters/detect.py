@@ -33,6 +33,7 @@ FRAMEWORKS = (
 )
 #: A module that shows a framework to be in use, and the module of ours that can `install()` in it.
 _SEAMS = {
+    "google.adk.runners": "pilothouse.adapters.adk",
     "langchain_core": "pilothouse.adapters.langchain",
     "langgraph.pregel": "pilothouse.adapters.langgraph",
     "agents.run_config": "pilothouse.adapters.openai_agents",

@@ -40,7 +40,7 @@ def served(*functions):
 
 
 class Harness(BaseHarness):
-    styles = ("async",)
+    gated_anywhere = False
 
     def build(self, spec, *, stream=False):
         options = options_for(

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
+from langchain_core.tools.base import FILTERED_ARGS, get_all_basemodel_annotations
 
 from pilothouse.adapters.langchain.endings import end
 from pilothouse.adapters.langchain.memory import memory_of
@@ -16,10 +18,24 @@ from pilothouse.runtime.gated import declared
 
 ToolInput = str | dict[str, Any]
 
+_injected: WeakKeyDictionary[type, set[str]] = WeakKeyDictionary()
+
 
 def install() -> None:
     intercept(BaseTool, "run", _run)
     intercept(BaseTool, "arun", _arun)
+
+
+def _shown(tool: BaseTool, input: dict[str, Any]) -> dict[str, Any]:
+    """What the framework injects, such as the graph's state, is not shown and can't be edited."""
+    schema = tool.args_schema
+    if not isinstance(schema, type):
+        return tool._filter_injected_args(input)
+    if schema not in _injected:  # reading a schema takes longer than all the rest of the gate
+        fields = dict.fromkeys(get_all_basemodel_annotations(schema))
+        _injected[schema] = fields.keys() - tool._filter_injected_args(fields).keys()
+    hidden = {*_injected[schema], *tool._injected_args_keys, *FILTERED_ARGS}
+    return {name: value for name, value in input.items() if name not in hidden}
 
 
 class _Use:
@@ -27,9 +43,8 @@ class _Use:
         self._tool, self._input, self._id = tool, input, call_id
         gate = current_gate()
         self._asker = memory_of(gate).asker(gate, tool.name, call_id)
-        # What the framework injects, such as the graph's state, is not shown and can't be edited.
-        shown = tool._filter_injected_args(input) if isinstance(input, dict) else {"input": input}
-        function = getattr(tool, "func", None) or getattr(tool, "coroutine", None)
+        shown = _shown(tool, input) if isinstance(input, dict) else {"input": input}
+        function = vars(tool).get("func") or vars(tool).get("coroutine")
         try:
             options = declared(function, tool.name, shown)
         except ToolRejected:  # its rule raises again inside the tool, and that refuses the call

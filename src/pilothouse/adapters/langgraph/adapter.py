@@ -1,7 +1,7 @@
 """Takes a graph through one `run`, from the user's words to its answer."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,7 +12,7 @@ from langgraph.types import StateSnapshot
 
 from pilothouse.adapters.langchain.threads import in_own_thread, threads_ended
 from pilothouse.adapters.langgraph import shape
-from pilothouse.adapters.langgraph.checkpoints import saved_thread
+from pilothouse.adapters.langgraph.checkpoints import saved_thread, thread_id
 from pilothouse.adapters.langgraph.interrupts import resumption
 from pilothouse.adapters.langgraph.shape import Graph
 from pilothouse.model.errors import UsageError
@@ -29,6 +29,8 @@ _RUN = "pilothouse_run_id"
 
 
 class LangGraphAdapter:
+    """`run` takes the graph's `config`, its `context` and, in place of the words, its `input`."""
+
     def __init__(self, graph: Graph, runner_type: type) -> None:
         self.graph, self.runner_type = graph, runner_type
         self.available_agents = [graph.get_name(), *shape.agent_nodes(graph, graph.get_name())]
@@ -38,6 +40,7 @@ class LangGraphAdapter:
             unsupported={"rewind_to": "A graph chooses its own order."},
             options=("input", "config", "context"),
             tool_names=shape.tool_names(graph) or None,
+            session_of=self._session_of,
         )
 
     async def invoke(
@@ -55,14 +58,18 @@ class LangGraphAdapter:
             call.record(text := shape.words(state) if typed is None else to_text(typed))
         return InvocationResult(task.id, text, raw=state)
 
+    def _session_of(self, options: Mapping[str, Any]) -> str | None:
+        return thread_id(self.graph, options.get("config"))
+
 
 class _Turn:
     def __init__(self, graph: Graph, session: Session) -> None:
         self._graph, self._session = graph, session
-        self._config: RunnableConfig = merge_configs(
-            {"configurable": {"thread_id": session.id}, "metadata": {_RUN: session.run_id}},
-            session.state.get("config"),
-        )
+        self._config: RunnableConfig = {"configurable": {"thread_id": session.id}}
+        if graph.checkpointer:
+            self._config["metadata"] = {_RUN: session.run_id}
+        if given := session.state.get("config"):
+            self._config = merge_configs(self._config, given)
         self._thread = saved_thread(graph, self._config)
         self._invoke: Any = graph.ainvoke
         self._get_state: Any = graph.aget_state

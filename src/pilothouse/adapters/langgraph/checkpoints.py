@@ -18,6 +18,8 @@ _ADDRESS = ("thread_id", "checkpoint_ns", CONFIG_KEY_CHECKPOINTER)
 
 
 def thread_id(graph: Graph, config: RunnableConfig | None) -> str | None:
+    if not (config or (graph.config or {}).get("configurable")):
+        return None
     found = ensure_config(graph.config, config)["configurable"].get("thread_id")
     return None if found is None else str(found)
 
@@ -26,6 +28,8 @@ def saved_thread(
     graph: Graph, config: RunnableConfig | None
 ) -> tuple[BaseCheckpointSaver[Any], RunnableConfig] | None:
     """Its saver, and the config of its latest checkpoint, if a later turn would start from that."""
+    if not graph.checkpointer:
+        return None
     config = ensure_config(graph.config, config)
     given = config["configurable"]
     if CONFIG_KEY_CHECKPOINTER in given:  # a subgraph, which starts afresh unless told otherwise

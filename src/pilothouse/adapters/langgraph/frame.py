@@ -18,7 +18,7 @@ from pilothouse.adapters.langchain.memory import memory_of
 from pilothouse.adapters.langgraph import shape
 from pilothouse.adapters.langgraph.shape import UNNAMED, Graph, words
 from pilothouse.model.spans import SpanKind
-from pilothouse.runtime.gate import Gate, GatedCall, current_gate
+from pilothouse.runtime.gate import Gate, GatedCall, current_gate, install_gate
 
 _current: ContextVar[Frame | None] = ContextVar("pilothouse_graph", default=None)
 current_frame = _current.get
@@ -68,13 +68,14 @@ class Frame:
 
     @contextmanager
     def installed(self) -> Iterator[None]:
-        previous = _current.get()
+        frame, gate = _current.get(), current_gate()
         _current.set(self)
+        install_gate(self._gate or gate)
         try:
-            with (self._gate or current_gate()).installed():
-                yield
+            yield
         finally:
-            _current.set(previous)
+            _current.set(frame)
+            install_gate(gate)
 
     def node_call(self, task: PregelExecutableTask) -> GatedCall | None:
         """None for a node whose model or tool calls are all that there is to it."""

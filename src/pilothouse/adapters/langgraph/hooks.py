@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, nullcontext
 from copy import copy
 from functools import partial
 from typing import Any
@@ -26,6 +26,7 @@ from pilothouse.model.errors import RunStopped
 from pilothouse.runtime.gate import GatedCall, current_gate
 
 _STOPS = (RunStopped, asyncio.CancelledError, KeyboardInterrupt)
+_IN_PLACE = nullcontext()
 
 
 def install() -> None:
@@ -98,7 +99,7 @@ def _node(
         return original(task, *args, **kw)
     call = frame.node_call(task)
     try:
-        with (call.start_sync().inside if call else current_gate()).installed():
+        with call.start_sync().inside.installed() if call else _IN_PLACE:
             result = original(task, *args, **kw)
     except BaseException as error:
         frame.node_ended(task, call, error)
@@ -114,7 +115,7 @@ async def _anode(
         return await original(task, *args, **kw)
     call = frame.node_call(task)
     try:
-        with ((await call.start()).inside if call else current_gate()).installed():
+        with (await call.start()).inside.installed() if call else _IN_PLACE:
             result = await original(task, *args, **kw)
     except BaseException as error:
         frame.node_ended(task, call, error)

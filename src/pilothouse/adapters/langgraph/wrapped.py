@@ -1,7 +1,7 @@
 """What `wrap` gives for a graph: a `Runner` that is also that graph."""
 
 import copy
-from collections.abc import AsyncIterator, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, closing, contextmanager
 from functools import cache
 from typing import Any, Self, Unpack
@@ -17,9 +17,7 @@ from pilothouse.adapters.langgraph.adapter import LangGraphAdapter
 from pilothouse.adapters.langgraph.checkpoints import saved_thread, thread_id
 from pilothouse.adapters.langgraph.frame import Frame
 from pilothouse.adapters.streams import ReaderLeft, carried, in_own_task
-from pilothouse.model.plan import Goal
 from pilothouse.model.text import to_text
-from pilothouse.runtime.protocols import ExecutionOutcome
 from pilothouse.runtime.runner import Runner, RunnerOptions
 
 
@@ -45,15 +43,10 @@ class WrappedGraph(Runner, Pregel[Any, Any, Any, Any]):
 
     def _share_attributes(self) -> None:
         """The graph that is really called has ours, so that `wrapped.checkpointer = x` works."""
-        self.agent = copy.copy(self.agent)
-        self.agent.graph = object.__new__(type(self.agent.graph))
-        self.agent.graph.__dict__ = vars(self)
-
-    async def run(self, user_input: str | Sequence[Goal], **options: Any) -> ExecutionOutcome:
-        """Also takes the graph's `config`, `context` and, in place of the words, `input`."""
-        thread = thread_id(self.agent.graph, options.get("config"))
-        options["session_id"] = options.get("session_id") or thread
-        return await super().run(user_input, **options)
+        graph = object.__new__(type(self.agent.graph))
+        graph.__dict__ = vars(self)
+        self.agent = LangGraphAdapter(graph, type(self))
+        self.traits = self.agent.traits
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         call = _Call(self, input, config, options)

@@ -1,0 +1,115 @@
+"""One request of a LangChain model: what is sent, and what is recorded of it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel, BaseLLM
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.outputs import LLMResult
+
+from pilothouse.adapters.langchain.memory import as_messages, memory_of
+from pilothouse.runtime.gate import current_gate
+
+Model = BaseChatModel | BaseLLM
+
+_ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
+#: How the types of the tools that OpenAI and Anthropic run for themselves begin.
+_HOSTED = ("web_", "code_", "file_search", "image_generation", "mcp")
+_providers: dict[type, str] = {}
+
+
+class Request:
+    """A model that completes text has a string where a chat model has messages."""
+
+    def __init__(
+        self, model: Model, prompt: list[BaseMessage] | str, options: Mapping[str, Any]
+    ) -> None:
+        gate = current_gate()
+        self._chat = not isinstance(prompt, str)
+        self._history = [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
+        self._memory = memory_of(gate)
+        self._messages = self._memory.with_notes(gate.lane, self._history)
+        self._notes: list[BaseMessage] = []
+        self.call = gate.model_call(
+            _name(model, options),
+            input=[_recorded(message) for message in self._messages],
+            provider=_provider(model),
+            hosted_tools=_hosted(options.get("tools") or ()),
+        )
+
+    def prompt(self) -> list[BaseMessage] | str:
+        """What to send, once the call has started."""
+        self._notes = as_messages(self.call.guidance)
+        messages = self._messages + self._notes
+        return messages if self._chat else "\n\n".join(message.text for message in messages)
+
+    def generated(self, result: LLMResult) -> LLMResult:
+        # A prompt's other replies repeat the usage of its first.
+        firsts: list[Any] = [choices[0] for choices in result.generations if choices]
+        if firsts:
+            self._answered([one.message if self._chat else AIMessage(one.text) for one in firsts])
+        if not self._chat and (used := (result.llm_output or {}).get("token_usage")):
+            asked, answered = used.get("prompt_tokens"), used.get("completion_tokens")
+            self.call.record(input_tokens=asked, output_tokens=answered)
+        return result
+
+    def streamed(self, chunks: list[Any], error: BaseException | None) -> None:
+        # A caller that stops reading has still had the part that came, and paid for it.
+        if chunks and (error is None or isinstance(error, GeneratorExit)):
+            whole = add_ai_message_chunks(*chunks) if self._chat else AIMessage("".join(chunks))
+            self._answered([whole])
+            error = None
+        self.call.end(error)
+
+    def _answered(self, replies: Sequence[AIMessage]) -> None:
+        reply = replies[0]
+        self._memory.replied(self.call.info.agent, self._history, self._notes, reply)
+        used = [usage for one in replies if (usage := getattr(one, "usage_metadata", None))]
+        cached = [usage.get("input_token_details") or {} for usage in used]
+        about = reply.response_metadata
+        self.call.record(
+            [_recorded(one) for one in replies],
+            input_tokens=_total(used, "input_tokens"),
+            output_tokens=_total(used, "output_tokens"),
+            cache_read_tokens=_total(cached, "cache_read"),
+            cache_write_tokens=_total(cached, "cache_creation"),
+            reasoning=reply.additional_kwargs.get("reasoning_content"),
+            finish_reason=about.get("finish_reason") or about.get("stop_reason"),
+        )
+
+
+def _name(model: Model, options: Mapping[str, Any]) -> str:
+    name = options.get("model") or vars(model).get("model_name") or vars(model).get("model")
+    if isinstance(name, str):
+        return name
+    return model._get_ls_params().get("ls_model_name") or type(model).__name__
+
+
+def _provider(model: Model) -> str:
+    if type(model) not in _providers:
+        _providers[type(model)] = model._get_ls_params().get("ls_provider", "")
+    return _providers[type(model)]
+
+
+def _hosted(tools: Sequence[object]) -> list[str]:
+    return [
+        tool.get("name") or tool["type"]
+        for tool in tools
+        if isinstance(tool, dict) and str(tool.get("type")).startswith(_HOSTED)
+    ]
+
+
+def _total(counts: Sequence[Mapping[str, Any]], key: str) -> int | None:
+    return sum([count.get(key) or 0 for count in counts]) if counts else None
+
+
+def _recorded(message: BaseMessage) -> dict[str, Any]:
+    fields = vars(message)
+    kind = fields.get("role") or fields["type"]
+    recorded = {"role": _ROLES.get(kind, kind), "content": fields["content"]}
+    if kind == "tool":
+        recorded["tool_call_id"] = fields.get("tool_call_id")
+    elif uses := fields.get("tool_calls"):
+        recorded["tool_calls"] = uses
+    return recorded

@@ -1,0 +1,120 @@
+"""The less usual ways in which a graph reaches a model."""
+
+import asyncio
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langchain.agents import create_agent
+from langchain_core.language_models import LLM
+from langchain_openai import ChatOpenAI
+from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.types import RetryPolicy
+from pydantic import BaseModel
+
+import pilothouse
+from pilothouse.model.spans import Attr
+from tests.adapters.langgraph.graphs import Deck, Model, act_tool, scripted, texts, use
+from tests.adapters.rig import NOTE
+
+
+def one_node(work, **options):
+    graph = StateGraph(MessagesState).add_edge(START, "work")
+    return graph.add_node("work", work, **options).compile()
+
+
+class Echo(LLM):
+    @property
+    def _llm_type(self):
+        return "echo"
+
+    def _call(self, prompt, *arguments, **options):
+        return prompt
+
+
+@pytest.mark.parametrize("ask", [Echo().invoke, lambda text: "".join(Echo().stream(text))])
+async def test_a_model_that_completes_text(deck, ask):
+    deck.send("steer", note=NOTE)
+    outcome = await deck.wrap(one_node(lambda state: {"messages": ask("Hi.")})).run("Go.")
+
+    assert outcome.output == f"Hi.\n\n{NOTE}"
+    assert outcome.session.usage.model_calls == 1
+
+
+async def test_structured_output_from_an_instrumented_client_counts_once(rig):
+    class Route(BaseModel):
+        next: str
+
+    rig.model.fallback = '{"next": "Search"}'
+    model = ChatOpenAI(model="gpt-4o-mini", base_url=f"{rig.model.url}/v1", api_key="x")
+    pilothouse.instrument(model.root_client)
+    router = model.with_structured_output(Route)
+    graph = one_node(lambda state: {"messages": router.invoke(state["messages"]).next})
+
+    assert (await rig.wrap(graph).run("Go.")).output == "Search"
+    assert rig.tokens() == [(100, 10)]
+    assert rig.spans("llm")[0].attributes[Attr.PROVIDER] == "openai"
+
+
+async def test_a_steer_survives_a_failed_call(deck):
+    model = Model(answer=lambda messages: "Fine." if len(model.requests) > 1 else 1 / 0)
+    again = RetryPolicy(initial_interval=0, jitter=False, retry_on=ZeroDivisionError)
+    graph = one_node(
+        lambda state: {"messages": model.invoke(state["messages"])}, retry_policy=again
+    )
+    deck.send("steer", note=NOTE)
+    outcome = await deck.wrap(graph).run("Go.")
+
+    assert [texts(request) for request in model.requests] == [["Go.", NOTE]] * 2
+    assert texts(outcome.raw["messages"]) == ["Go.", NOTE, "Fine."]
+
+
+async def test_a_tool_that_the_provider_runs_is_never_offered_against_the_policy(deck):
+    model = scripted("Found it.")
+    searching = model.bind(tools=[{"type": "web_search"}])
+    graph = one_node(lambda state: {"messages": searching.invoke("Look.")})
+    outcome = await deck.wrap(graph, approve="web_*").run("Go.")
+
+    assert (outcome.success, model.requests) == (False, [])
+    assert "web_search" in outcome.reason
+
+
+@settings(max_examples=25)
+@given(
+    batches=st.lists(st.integers(1, 3), min_size=1, max_size=3),
+    controls=st.dictionaries(st.integers(0, 5), st.sampled_from(["steer", "interrupt", "cancel"])),
+)
+def test_whatever_is_sent_during_tools_every_request_is_valid(batches, controls):
+    deck, numbers = Deck(), iter(range(9))
+    replies = [use("act", *({"text": str(next(numbers))} for _ in range(n))) for n in batches]
+    script, effects, receipts = iter(replies), [], {}
+    model = Model(answer=lambda messages: next(script, "Done."))
+
+    def during(text):
+        effects.append(text)
+        if (kind := controls.get(int(text))) == "cancel":
+            deck.send("cancel")
+        elif kind:
+            note = f"Note {text}."
+            receipts[note] = deck.send("steer", note=note, interrupt=kind == "interrupt")
+
+    async def two_turns():
+        wrapped = deck.wrap(create_agent(model, [act_tool(during)], checkpointer=InMemorySaver()))
+        for text in ("Go.", "Go on."):
+            await wrapped.run(text, session_id="t1")
+
+    asyncio.run(two_turns())
+    assert len(effects) == len(set(effects))
+    for request in model.requests:
+        waiting = set()
+        for message in request:
+            if message.type == "tool":
+                waiting.remove(message.tool_call_id)
+            else:
+                assert not waiting
+                waiting = {call["id"] for call in getattr(message, "tool_calls", ())}
+        assert not waiting
+        assert all(texts(request).count(text) <= 1 for text in ["Go.", *receipts])
+    read = {text for request in model.requests for text in texts(request)}
+    assert all(note in read for note, sent in receipts.items() if sent.state == "applied")
