@@ -139,6 +139,14 @@ def test_one_bad_json_span_never_costs_its_batch():
     assert "spanId is not hex digits" in decoded.rejected.message
 
 
+def test_a_large_json_body_reads_as_a_small_one(monkeypatch):
+    spans = json_span({"k": {"intValue": "1"}}), json_span(spanId="not hex"), json_span(name="é")
+    small = decode_json(*spans)
+    monkeypatch.setattr(jsonform, "_LARGE_BYTES", 0)
+    assert decode_json(*spans) == small
+    assert (len(small.rows), small.rejected.count) == (2, 1)
+
+
 def test_the_nesting_limit():
     def nested(depth):
         value = {"intValue": "1"}

@@ -17,6 +17,7 @@ from google.protobuf.descriptor import Descriptor, FieldDescriptor
 from google.protobuf.message import Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from pilothouse.model.text import clean, to_text
 from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections, check_count
@@ -25,6 +26,8 @@ from pilothouse.otlp.values import name_of
 _IDS = frozenset({"trace_id", "span_id", "parent_span_id"})
 #: Lists whose items are rejected one by one.
 _RECORDS = frozenset({"spans", "log_records"})
+#: A body past this size is parsed in the way that takes least memory, not least time.
+_LARGE_BYTES = 16 * 2**20
 _BAD_VALUE = (TypeError, ValueError, ArithmeticError, AttributeError)
 
 _Setter = Callable[[Any, Any, Rejections], None]
@@ -36,7 +39,8 @@ class _Unreadable(Exception):
 
 def read_traces(body: bytes, rejected: Rejections) -> bytes:
     """A JSON trace request as protobuf, without the spans that can't be read."""
-    return convert(load(body), ExportTraceServiceRequest(), rejected)
+    document = _load_slowly(body, _shrunk) if len(body) > _LARGE_BYTES else load(body)
+    return convert(document, ExportTraceServiceRequest(), rejected)
 
 
 def read_logs(body: bytes, rejected: Rejections) -> bytes:
@@ -46,14 +50,37 @@ def read_logs(body: bytes, rejected: Rejections) -> bytes:
 def load(body: bytes) -> Any:
     try:
         return orjson.loads(body or b"{}")
-    except orjson.JSONDecodeError:
-        pass
-    try:  # Real senders write NaN and half emoji, which only the slower parser takes.
-        return json.loads(body.decode("utf-8-sig", errors="replace"))
+    except orjson.JSONDecodeError:  # Real senders write NaN and half emoji, which it refuses.
+        return _load_slowly(body)
+
+
+def _load_slowly(body: bytes, on_object: Callable[[dict[str, Any]], Any] | None = None) -> Any:
+    try:
+        return json.loads(body.decode("utf-8-sig", errors="replace"), object_hook=on_object)
     except ValueError as error:
         raise BadRequest(f"The body is not JSON: {error}.") from error
     except RecursionError as error:
         raise BadRequest(f"Attributes may nest at most {MAX_NESTING} deep.") from error
+
+
+class _ReadSpan:
+    """A span that was converted as soon as it was parsed."""
+
+    __slots__ = ("serialised",)
+
+    def __init__(self, serialised: bytes) -> None:
+        self.serialised = serialised
+
+
+def _shrunk(source: dict[str, Any]) -> Any:
+    """Parsed JSON takes several times the memory of the protobuf that it stands for."""
+    if "startTimeUnixNano" not in source or "spanId" not in source:
+        return source
+    try:
+        _fill(span := Span(), source, Rejections())
+    except _Unreadable:
+        return source  # It fails again in its place, where it is counted.
+    return _ReadSpan(span.SerializeToString())
 
 
 def convert(document: Any, request: Message, rejected: Rejections) -> bytes:
@@ -155,7 +182,11 @@ def _list(message: Any, name: str, items: Any, rejected: Rejections) -> None:
     target = getattr(message, name)
     for item in items:
         try:
-            _fill(target.add(), item, rejected)
+            if type(item) is _ReadSpan and name == "spans":
+                target.add().MergeFromString(item.serialised)
+                item.serialised = b""
+            else:
+                _fill(target.add(), item, rejected)
         except _Unreadable as error:
             if name not in _RECORDS:
                 raise
