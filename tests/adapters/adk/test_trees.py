@@ -9,6 +9,7 @@ from google.adk.events import Event
 from google.adk.plugins import BasePlugin
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import AgentTool, FunctionTool, exit_loop, request_input
+from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import START, FunctionNode, Workflow
 from google.genai import types
 from pydantic import BaseModel
@@ -330,6 +331,20 @@ async def test_a_failed_step_that_the_tree_reports_fails_the_run(agent):
 
     assert statuses(outcome) == {"a": "failed"}
     assert "No data." in outcome.reason
+
+
+async def test_a_toolsets_tools_are_gated_and_it_is_closed(agent, send, sent):
+    class Mail(BaseToolset):
+        async def get_tools(self, readonly_context=None):
+            return [FunctionTool(send)]
+
+        async def close(self):
+            sent.append("closed")
+
+    lead = agent("lead", ToolUse("send", {"to": "ann"}), "Over.", tools=[Mail()])
+    outcome = await pilothouse.run(lead, "Go.", planner=PassthroughPlanner(), approve="send")
+
+    assert (outcome.output, sent) == ("Over.", ["closed"])
 
 
 def test_wrap_flags_a_pattern_that_matches_no_tool_and_refuses_a_second_wrap(agent, send, caplog):

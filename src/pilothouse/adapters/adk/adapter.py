@@ -54,8 +54,8 @@ class ADKAdapter:
         self._reporting = reporting_tools
         nodes = list(_walk(self.tree, set()))
         tool_nodes = {node.tool.name for node in nodes if hasattr(node, "tool")}
-        own = self.runner is not agent
-        self._conversations = Conversations(self.runner, tool_nodes, bounded=own)
+        self.owns_runner = self.runner is not agent
+        self._conversations = Conversations(self.runner, tool_nodes, bounded=self.owns_runner)
         lanes = [node.name for node in nodes if isinstance(node, BaseAgent | Workflow)]
         self.available_agents = list(dict.fromkeys([self.tree.name, *lanes]))
         self.traits = AgentTraits(

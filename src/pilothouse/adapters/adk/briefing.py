@@ -83,9 +83,9 @@ class Turn:
         if notes := dict.fromkeys([*self.invocation.steers, *self.notes]):
             said = {text_of(content) for content in request.contents if content.role == "user"}
             lines += [note for note in notes if note not in said]
-        request.append_instructions(lines)
-        if _takes_tools(request.config):
-            tools = self.invocation.tools
+        if lines:
+            request.append_instructions(lines)
+        if (tools := self.invocation.tools) and _takes_tools(request.config):
             request.append_tools([tool for tool in tools if tool.name not in request.tools_dict])
 
     async def deliver(self, notes: Sequence[str], request: LlmRequest) -> None:

@@ -14,6 +14,8 @@ from pilothouse.runtime.gate import ModelCall
 
 Message = dict[str, Any]
 
+_ROLES: dict[str | None, str] = {"model": "assistant"}
+
 
 def user_says(text: str) -> types.Content:
     return types.Content(role="user", parts=[types.Part(text=text)])
@@ -31,11 +33,14 @@ def answer_in(event: Event) -> object:
         return None
     if event.output is not None:
         return text_of(event.output) if isinstance(event.output, types.Content) else event.output
-    if words := text_of(event.content):
-        return words if event.is_final_response() else None
-    # A tool's result is the answer when the tool has asked not to be summarised.
-    results = event.get_function_responses() if event.actions.skip_summarization else None
-    return results[-1].response if results else None
+    if not (event.content and event.content.parts):
+        return None
+    last = event.content.parts[-1]
+    if last.function_response and event.actions.skip_summarization:
+        return last.function_response.response  # its tool has asked not to be summarised
+    if last.function_call or last.function_response or not event.is_final_response():
+        return None
+    return text_of(event.content) or None
 
 
 @dataclass(slots=True)
@@ -71,8 +76,8 @@ def error_in(response: LlmResponse) -> str | None:
 def messages(request: LlmRequest) -> list[Message]:
     """In the form of OpenTelemetry's GenAI conventions."""
     listed = [
-        {"role": "assistant" if c.role == "model" else "user", "parts": _parts(c.parts or ())}
-        for c in request.contents
+        {"role": _ROLES.get(said.role, "user"), "parts": [*map(_part, said.parts or ())]}
+        for said in request.contents
     ]
     if system := request.config.system_instruction:
         return [{"role": "system", "parts": [{"type": "text", "content": system}]}, *listed]
@@ -81,16 +86,25 @@ def messages(request: LlmRequest) -> list[Message]:
 
 def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
     """Keep a reply, which a stream gives in pieces and then, as a rule, again whole."""
-    whole = [response for response in responses if not response.partial] or responses
-    parts = [part for r in whole if r.content for part in r.content.parts or ()]
-    said = _parts([part for part in parts if not part.thought])
-    finish = next((r.finish_reason for r in reversed(responses) if r.finish_reason), None)
+    whole: list[types.Part] = []
+    pieces: list[types.Part] = []
+    finish = usage = None
+    for response in responses:
+        if response.content and response.content.parts:
+            (pieces if response.partial else whole).extend(response.content.parts)
+        finish, usage = response.finish_reason or finish, response.usage_metadata or usage
+    said, reasoning = [], ""
+    for part in whole or pieces:
+        if part.thought:
+            reasoning += part.text or ""
+        else:
+            said.append(_part(part))
     call.record(
         [{"role": "assistant", "parts": said}] if said else None,
-        reasoning="".join(part.text or "" for part in parts if part.thought),
+        reasoning=reasoning,
         finish_reason=finish and finish.value.lower(),
     )
-    if usage := next((r.usage_metadata for r in reversed(responses) if r.usage_metadata), None):
+    if usage:
         given = (usage.prompt_token_count or 0) + (usage.tool_use_prompt_token_count or 0)
         made = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
         if usage.total_token_count and usage.thoughts_token_count:
@@ -102,10 +116,6 @@ def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
             cache_read_tokens=usage.cached_content_token_count,
             cache_write_tokens=usage.__dict__.get("cache_creation_input_tokens"),
         )
-
-
-def _parts(parts: Sequence[types.Part]) -> list[Message]:
-    return [_part(part) for part in parts]
 
 
 def _part(part: types.Part) -> Message:

@@ -46,7 +46,8 @@ class Conversations:
                 )
                 async with aclosing(events):
                     async for event in events:
-                        answer.read(event)
+                        if event.long_running_tool_ids:
+                            answer.read(event)
                         yield event
                 parts = [
                     types.Part(

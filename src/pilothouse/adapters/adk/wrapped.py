@@ -56,7 +56,13 @@ class WrappedAgent(BaseAgent):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        """Close the sinks, and the tree's toolsets unless it came in a `Runner` of the user's."""
         await self._runner.close()
+        if self._adapter.owns_runner:
+            await self._adapter.runner.close()
 
     def run(self, *args: Any, **options: Any) -> Any:  # type: ignore[misc]
         """`pilothouse.Runner.run`, which also takes `user_id`, `state_delta` and `run_config`.
