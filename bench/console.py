@@ -14,7 +14,7 @@ from pathlib import Path
 from playwright.sync_api import Browser, Page
 
 from bench.report import figure, p95
-from tests.console.sessions import busy_team, send, send_many
+from tests.console.sessions import busy_team, send, send_many, step
 from tests.support.browser import chromium
 from tests.support.server import Server
 
@@ -69,7 +69,8 @@ def time_to_draw(page: Page, url: str, session: str, spans: int) -> float:
 
 
 def stream(server: Server, origin: int, first: int, stop: threading.Event) -> None:
-    spans = busy_team("large", origin, RATE, first)
+    send(server, [step("large", first, "run", 0, None, kind="agent", origin=origin)])
+    spans = busy_team("large", origin, RATE, first + 1)
     due = time.monotonic()
     while not stop.wait(max(0, (due := due + 0.05) - time.monotonic())):
         send(server, list(itertools.islice(spans, RATE // 20)))

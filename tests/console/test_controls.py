@@ -9,6 +9,7 @@ import pilothouse
 from pilothouse import Budget, Plan, StaticPlanner, StopCause, Task, TaskEdge
 from tests.console.sessions import start_run
 from tests.support.browser import accessibility_faults
+from tests.support.server import Server
 
 PLAN = Plan(
     tasks=[
@@ -160,6 +161,7 @@ def test_the_inbox_takes_every_kind_of_request_by_key(page, server):
     page.keyboard.press("j")
     page.keyboard.press("Shift+A")
     expect(cards).to_have_count(1)
+    expect(cards).to_have_attribute("data-current", "true")
     page.keyboard.press("Shift+R")
     expect(page).to_have_title("Inbox · Pilothouse")
     refused, answered, spent = (outcome.result(30).output for outcome in outcomes)
@@ -176,3 +178,38 @@ def test_the_inbox_works_on_a_phone(page, server):
     assert page.locator(".page").evaluate("page => page.scrollWidth") <= 360
     button(page, "Approve").click()
     assert outcome.result(30).output == "1 to all@example.com"
+
+
+def test_a_double_click_answers_only_one_request(page, server):
+    page.goto("/inbox")
+    cards = page.get_by_role("form")
+    outcomes = []
+    for session in ("first", "second"):
+        outcomes.append(start_run(server, mailer, "Send it", session))
+        expect(cards).to_have_count(len(outcomes))
+    button(cards.first, "Approve").click()
+    expect(cards).to_have_count(1)
+    page.mouse.down(click_count=2)
+    page.mouse.up(click_count=2)
+    button(cards, "Reject").click()
+    assert [outcome.result(30).output[:7] for outcome in outcomes] == ["1 to al", "refused"]
+
+
+def test_the_demo_opens_on_its_run_takes_a_steer_and_starts_again(page, tmp_path):
+    with Server(tmp_path, "--speed", 30, command="demo") as demo:
+        page.goto(demo.url)
+        expect(page.get_by_role("region", name="Demo")).to_contain_text(
+            "Only the model is scripted"
+        )
+        card = page.get_by_role("form")
+        expect(card).to_be_visible()
+        page.keyboard.press("s")
+        page.keyboard.type("Check the mobile app too")
+        page.keyboard.press("Enter")
+        button(card, "Approve").click()
+        expect(page.get_by_role("region", name="Tasks")).to_contain_text("Check the mobile app too")
+
+        first = page.url
+        button(page, "Run it again").click()
+        expect(page).not_to_have_url(first)
+        expect(page.get_by_role("region", name="Tasks")).not_to_contain_text("mobile app")

@@ -154,6 +154,16 @@ def test_a_running_bar_grows_and_a_dropped_page_catches_up(page, server):
     expect(page.get_by_role("region", name="Now")).to_have_count(0)
 
 
+def test_a_page_that_slept_resumes_from_its_cursor(page, server):
+    send(server, [step("nap", 1, "before", 0, 1)])
+    page.goto("/sessions/nap")
+    expect(steps(page)).to_have_count(1)
+    with page.expect_websocket(lambda socket: "cursor=" in socket.url):
+        page.clock.set_system_time(time.time() + 3600)
+    send(server, [step("nap", 2, "after", 1, 2)])
+    expect(steps(page)).to_contain_text(["before", "after"])
+
+
 def test_a_model_call_reads_as_a_conversation_and_stays_text(page, server):
     remote = f"{server.url}/elsewhere.png"
     pictures = [{"type": "image_url", "image_url": {"url": url}} for url in (PIXEL, remote)]

@@ -17,8 +17,9 @@ export const pendingRequests = new Store<Schema["ApprovalView"][] | undefined>(u
 let watched: LiveSession | null = null;
 let socket: WebSocket | undefined;
 let cursor: number | undefined;
-let timer: ReturnType<typeof setTimeout> | undefined;
+let retry: ReturnType<typeof setTimeout> | undefined;
 let failures = 0;
+let heardAt = 0;
 
 /** Any query whose key starts with "sessions" is fetched again when a session changes. */
 const refreshSessions = coalesce(() => queries.invalidateQueries({ queryKey: ["sessions"] }), 700);
@@ -36,11 +37,11 @@ export function connect(): void {
   socket = new WebSocket(new URL(path, document.baseURI.replace(/^http/, "ws")));
   socket.onmessage = ({ data }) => receive(JSON.parse(data as string) as Schema["LiveUpdate"]);
   socket.onclose = lose;
-  schedule(lose, SILENCE);
+  heardAt = Date.now();
 }
 
 function receive(update: Schema["LiveUpdate"]): void {
-  schedule(lose, SILENCE);
+  heardAt = Date.now();
   setServerTime(update.now_ms);
   if (update.approvals) pendingRequests.set(update.approvals);
   if (update.session) watched?.apply(update.session);
@@ -55,10 +56,14 @@ function lose(): void {
   drop();
   // One failure is routine after sleep, and not worth a banner.
   if (failures > 0) disconnected.set(true);
-  schedule(connect, Math.min(LONGEST_RETRY, 200 * 2 ** failures++) * (0.5 + Math.random() / 2));
+  retry = setTimeout(
+    connect,
+    Math.min(LONGEST_RETRY, 200 * 2 ** failures++) * (0.5 + Math.random() / 2),
+  );
 }
 
 function drop(): void {
+  clearTimeout(retry);
   if (!socket) return;
   const old = socket;
   old.onmessage = old.onclose = null;
@@ -67,10 +72,8 @@ function drop(): void {
   socket = undefined;
 }
 
-function schedule(action: () => void, delay: number): void {
-  clearTimeout(timer);
-  timer = setTimeout(action, delay);
-}
+// A socket can die unannounced while the machine sleeps. Timers stop then, but the date does not.
+setInterval(() => socket && Date.now() - heardAt > SILENCE && lose(), 1000);
 
 // A hidden tab's timers are slowed, so its retry may be a minute away.
 document.addEventListener("visibilitychange", () => {

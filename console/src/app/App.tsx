@@ -4,7 +4,7 @@ import { Keyboard, MapPinOff, Search, Unplug } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
 import { connect, disconnected, watch } from "@/api/live";
 import { LiveSession } from "@/api/session";
-import { Link, navigate, useAddress } from "@/lib/router";
+import { Link, navigate, sessionIdIn, useAddress } from "@/lib/router";
 import { keyName, useShortcut } from "@/lib/shortcuts";
 import { useStore } from "@/lib/store";
 import { scheme, theme } from "@/lib/theme";
@@ -19,11 +19,8 @@ import { useTitle } from "./title";
 
 export function App() {
   const { path } = useAddress();
-  const encodedId = /^\/sessions\/(.+)/.exec(path)?.[1];
-  const live = useMemo(
-    () => (encodedId ? new LiveSession(decodeURIComponent(encodedId)) : null),
-    [encodedId],
-  );
+  const id = sessionIdIn(path);
+  const live = useMemo(() => (id ? new LiveSession(id) : null), [id]);
   useEffect(() => watch(live), [live]);
   return (
     <div className="shell">

@@ -1,6 +1,6 @@
 import { Command, Search } from "lucide-react";
 import { type ReactNode, useState } from "react";
-import { navigate, sessionPath, setParams, useAddress } from "@/lib/router";
+import { navigate, sessionIdIn, sessionPath, setParams, useAddress } from "@/lib/router";
 import { availableShortcuts, keyName, SHORTCUTS } from "@/lib/shortcuts";
 import { PAGES } from "@/pages";
 import { useSessions } from "@/sessions/query";
@@ -19,7 +19,7 @@ export function Palette({ onClose }: { onClose: () => void }) {
   const [text, setText] = useState("");
   const [cursor, setCursor] = useState(0);
   const { sessions, settled } = useSessions({ q: text, limit: 6 });
-  const inSession = useAddress().path.startsWith("/sessions/");
+  const inSession = sessionIdIn(useAddress().path);
 
   const commands: Choice[] = [
     ...PAGES.map(({ title, icon: Icon, path }) => ({

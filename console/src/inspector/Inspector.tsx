@@ -3,7 +3,7 @@ import "./inspector.css";
 import { Boundary } from "@/ui";
 import { PANEL_FOOTERS, PANELS } from "@/workspace/registry";
 import { useSelection } from "@/workspace/selection";
-import { Overview } from "./Overview";
+import { Overview, SessionFacts } from "./Overview";
 
 /** The selection in detail or, with none, the session at a glance. */
 export function Inspector() {
@@ -21,6 +21,7 @@ export function Inspector() {
         {PANEL_FOOTERS.map((Footer, index) => (
           <Footer key={index} selection={Panel ? selection : null} />
         ))}
+        {!Panel && <SessionFacts />}
       </Boundary>
     </aside>
   );

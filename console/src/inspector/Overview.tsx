@@ -12,7 +12,6 @@ import { SpanList } from "./SpanList";
 export function Overview() {
   const session = useSession();
   const run = session.runs.at(-1);
-  const { input_tokens, output_tokens, cache_read_tokens, unpriced_calls } = session;
   return (
     <>
       <div className="panel-header">
@@ -24,27 +23,35 @@ export function Overview() {
       </div>
       {run && <Run run={run} title={session.title} />}
       <SpanList title="Failures" where={(spans, span) => spans.failed(span)} />
-      <Section title="Session">
-        <Facts
-          items={[
-            ["Started", dateTime(session.started_ms)],
-            ["Runs", session.run_count > 1 && count(session.run_count)],
-            [
-              "Tokens",
-              input_tokens + output_tokens > 0 &&
-                `${count(input_tokens)} in, ${count(output_tokens)} out`,
-            ],
-            ["From cache", cache_read_tokens > 0 && plural(cache_read_tokens, "token")],
-            ["No known price", unpriced_calls > 0 && plural(unpriced_calls, "model call")],
-            ...Object.entries(session.labels),
-            ...Object.entries(run?.scores ?? {}).map(
-              ([name, score]) => [`Score: ${name}`, String(score)] as const,
-            ),
-            ["Id", <code>{session.id}</code>],
-          ]}
-        />
-      </Section>
     </>
+  );
+}
+
+export function SessionFacts() {
+  const session = useSession();
+  const run = session.runs.at(-1);
+  const { input_tokens, output_tokens, cache_read_tokens, unpriced_calls } = session;
+  return (
+    <Section title="Session">
+      <Facts
+        items={[
+          ["Started", dateTime(session.started_ms)],
+          ["Runs", session.run_count > 1 && count(session.run_count)],
+          [
+            "Tokens",
+            input_tokens + output_tokens > 0 &&
+              `${count(input_tokens)} in, ${count(output_tokens)} out`,
+          ],
+          ["From cache", cache_read_tokens > 0 && plural(cache_read_tokens, "token")],
+          ["No known price", unpriced_calls > 0 && plural(unpriced_calls, "model call")],
+          ...Object.entries(session.labels),
+          ...Object.entries(run?.scores ?? {}).map(
+            ([name, score]) => [`Score: ${name}`, String(score)] as const,
+          ),
+          ["Id", <code>{session.id}</code>],
+        ]}
+      />
+    </Section>
   );
 }
 

@@ -17,7 +17,7 @@ export function SpanList({ title, where }: Props) {
   const { spans, order } = layout;
   // eslint-disable-next-line react-hooks/exhaustive-deps
   const indexes = useMemo(() => order.filter((span) => where(spans, span)), [layout, version]);
-  const [shown, setShown] = useState(8);
+  const [shown, setShown] = useState(6);
   if (indexes.length === 0) return null;
   return (
     <Section title={title}>

@@ -37,6 +37,15 @@ export function setParams(changes: Params): void {
 export const sessionPath = (id: string, params: Params = {}): string =>
   withParams(`/sessions/${encodeURIComponent(id)}`, params);
 
+/** The reverse of `sessionPath`. Null for any other path, or one that was cut short. */
+export function sessionIdIn(path: string): string | null {
+  try {
+    return decodeURIComponent(/^\/sessions\/(.*?)\/?$/.exec(path)?.[1] ?? "") || null;
+  } catch {
+    return null;
+  }
+}
+
 export function Link({ to, ...props }: { to: string } & ComponentProps<"a">) {
   return (
     <a

@@ -90,6 +90,12 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
       data-current={current}
       onFocus={onFocus}
       onKeyDown={onKeyDown}
+      // The second half of a double click may land on the card that has moved up.
+      onClickCapture={(event) => {
+        if (event.detail < 2 || !(event.target as Element).closest("fieldset button")) return;
+        event.preventDefault();
+        event.stopPropagation();
+      }}
       onSubmit={(event) => {
         event.preventDefault();
         if (!sent) answer.mutate("approve");

@@ -1,6 +1,6 @@
 import "./requests.css";
 
-import { useState } from "react";
+import { useEffect, useState } from "react";
 import type { Schema } from "@/api/client";
 import { count } from "@/lib/format";
 import { useShortcut } from "@/lib/shortcuts";
@@ -8,6 +8,8 @@ import { Button } from "@/ui";
 import { RequestCard } from "./RequestCard";
 
 const PAGE = 30;
+/** How long a card must have been in sight before the keys pass to it by themselves. */
+const GLANCE = 600;
 
 interface Props {
   requests: Schema["ApprovalView"][];
@@ -23,6 +25,12 @@ export function RequestList({ requests, place }: Props) {
     0,
     shown.findIndex(({ id }) => id === currentId),
   );
+  // Otherwise a key meant for a request that has just gone would answer the next one, unread.
+  const { id: nextId } = shown[at];
+  useEffect(() => {
+    const timer = setTimeout(() => setCurrentId(nextId), GLANCE);
+    return () => clearTimeout(timer);
+  }, [nextId]);
   const move = (step: number) => {
     const { id } = shown[at + step] ?? shown[at];
     document.getElementById(`request-${id}`)?.focus();
@@ -31,11 +39,11 @@ export function RequestList({ requests, place }: Props) {
   useShortcut("previous", () => move(-1), place === "inbox");
   return (
     <section className="requests" data-place={place} aria-label="Waiting for you">
-      {shown.map((request, index) => (
+      {shown.map((request) => (
         <RequestCard
           key={request.id}
           request={request}
-          current={index === at}
+          current={request.id === currentId}
           linked={place === "inbox"}
           onFocus={() => setCurrentId(request.id)}
         />

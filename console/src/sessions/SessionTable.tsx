@@ -71,9 +71,9 @@ const SessionRow = memo(function SessionRow(props: {
           <Link className="clip" to={sessionPath(session.id)} title={session.title}>
             {session.title}
           </Link>
-          <Concerns session={session} />
         </span>
         <span className="tags">
+          <Concerns session={session} />
           {agents.slice(0, MOST_TAGS).map((agent) => (
             <button
               key={agent}

@@ -56,10 +56,10 @@ export function Surface({ overlay, chart, onReady, children }: Props) {
   useEffect(() => {
     const surface = canvas.current!;
     const onWheel = (event: WheelEvent) => {
-      const { scrollHeight, clientHeight } = scroller.current!;
+      const lanes = scroller.current!;
       const { deltaX, deltaY } = event;
       if (event.shiftKey || Math.abs(deltaX) > Math.abs(deltaY)) chart?.pan(deltaX || deltaY);
-      else if (event.ctrlKey || event.metaKey || scrollHeight <= clientHeight + 1) {
+      else if (event.ctrlKey || event.metaKey || lanes.scrollHeight <= lanes.clientHeight + 1) {
         // A pinch comes as many small steps, and a wheel as few large ones.
         const step = Math.sign(deltaY) * Math.min(Math.abs(deltaY), 30);
         chart?.zoom(Math.exp(step / 100), event.offsetX);

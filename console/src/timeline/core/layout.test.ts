@@ -5,6 +5,7 @@ import { criticalPath } from "./critical";
 import { findSpans } from "./find";
 import type { Layout, Track } from "./layout";
 import { NONE } from "./table";
+import { placeTasks } from "./tasks";
 import { laidOut, ORIGIN, type Sample, samples, timeline } from "./testing";
 
 const ids = (layout: Layout, track: Track) => track.map((span) => layout.spans.get(span).id);
@@ -108,4 +109,31 @@ test("find wants every word, in any field and any case", () => {
   ]);
   expect(ids(layout, findSpans(layout, "search SCOUT"))).toEqual(["Search web", "Search docs"]);
   expect(ids(layout, findSpans(layout, "scout error"))).toEqual(["Search docs"]);
+});
+
+test("a task takes its agent's bar, unless it has none or failed where the agent did not", () => {
+  const { spans } = laidOut([
+    { id: "outer", kind: "agent", task: "draft", start: 0, end: 10 },
+    { id: "helper", kind: "agent", task: "draft", parent: "outer", start: 2, end: 8 },
+    { id: "returned", kind: "agent", task: "check", start: 10, end: 20 },
+  ]);
+  const run = (id: string, status: string, start: number) => ({
+    id,
+    title: id,
+    status,
+    agent: "a",
+    start: ORIGIN + start,
+    end: ORIGIN + start + 10,
+  });
+  const tasks = [
+    run("draft", "completed", 0),
+    run("check", "failed", 10),
+    run("send", "completed", 20),
+  ];
+  const { bars, brackets } = placeTasks(spans, tasks);
+  expect([...bars].map(([span, { id }]) => [spans.get(span).id, id])).toEqual([
+    ["outer", "draft"],
+    ["returned", "check"],
+  ]);
+  expect(brackets.map(({ id }) => id)).toEqual(["check", "send"]);
 });

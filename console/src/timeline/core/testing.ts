@@ -15,6 +15,7 @@ export interface Sample {
   parent?: string;
   trace?: number;
   agent?: string;
+  task?: string;
   kind?: Schema["SpanKind"];
   failed?: boolean;
 }
@@ -37,7 +38,7 @@ export function timeline(samples: Sample[], origin = ORIGIN): Schema["Timeline"]
       status: column((s) => (s.end === null ? "running" : s.failed ? "error" : "ok")),
       start: column((s) => s.start + shift),
       end: column((s) => (s.end === null ? null : s.end + shift)),
-      task_id: column(() => ""),
+      task_id: column((s) => s.task ?? ""),
       handoff_to: column(() => ""),
     },
   };
