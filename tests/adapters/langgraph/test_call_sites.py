@@ -4,6 +4,7 @@ import asyncio
 import gc
 import re
 import threading
+import weakref
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -20,7 +21,7 @@ from pydantic import BaseModel
 
 import pilothouse
 from pilothouse import RunStopped, UsageError
-from pilothouse.adapters.langchain import memory
+from pilothouse.adapters.langchain.memory import memory_of
 from pilothouse.runtime.gate import current_gate
 from tests.adapters.langgraph.graphs import acting_agent, scripted, texts, thread, use
 from tests.support.waiting import eventually
@@ -224,12 +225,16 @@ async def test_runs_share_a_conversation_with_any_saver_or_none(deck, tmp_path):
 
 
 async def test_nothing_is_kept_of_a_finished_run(deck):
-    gc.collect()
-    before = len(memory._memories)
-    wrapped = deck.wrap(acting_agent())
+    kept = []
+
+    def look(text):
+        kept.extend(map(weakref.ref, [memory_of(current_gate()), threading.current_thread()]))
+
+    wrapped = deck.wrap(acting_agent(look))
     await wrapped.run("this")
     await collect(wrapped, "astream", {})
-    await eventually(lambda: gc.collect() >= 0 and len(memory._memories) <= before)
+    assert len(kept) == 4
+    await eventually(lambda: gc.collect() >= 0 and not any(reference() for reference in kept))
 
 
 def test_what_cannot_be_wrapped_says_why(deck, caplog):

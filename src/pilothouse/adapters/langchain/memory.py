@@ -1,22 +1,16 @@
 """What one LangChain call of a run leaves for the later ones."""
 
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property
-from typing import Any
-from weakref import WeakKeyDictionary
 
 from langchain_core.messages import BaseMessage, HumanMessage
 
 from pilothouse.adapters.notes import PinnedNotes
+from pilothouse.adapters.per_run import per_run
 from pilothouse.model.ids import new_id
 from pilothouse.runtime.gate import Gate
-from pilothouse.runtime.owner import Owner
 
 _NOTE_ID = "pilothouse-"
-#: The most that asyncio's own pool ever has.
-_THREADS = 32
 
 
 def as_messages(notes: Sequence[str]) -> list[BaseMessage]:
@@ -28,23 +22,15 @@ def _as_message(note: str) -> BaseMessage:
 
 
 class Memory:
-    """It must not refer to its run, which would then never be freed."""
-
     def __init__(self) -> None:
         #: The notes that led to each reply, by its id, until a graph has put them in its state.
         self.unwritten: dict[str | None, list[BaseMessage]] = {}
         #: For each node name that has become a lane, the lane of the graph that it is in.
         self.node_lanes: dict[str, str] = {}
-        #: Sync work that was started from async code, and has not ended.
-        self.in_threads: set[Future[Any]] = set()
         self._pinned: dict[str, tuple[PinnedNotes, PinnedNotes]] = {}
         self._speakers: set[str] = set()
         #: The name and the lane of each tool call that a model has asked for, by its id.
         self._wanted: dict[str | None, tuple[str, str]] = {}
-
-    @cached_property
-    def pool(self) -> ThreadPoolExecutor:
-        return ThreadPoolExecutor(_THREADS, "pilothouse")
 
     def with_notes(self, lane: str, history: list[BaseMessage]) -> list[BaseMessage]:
         """`history`, with the notes that this lane has read and that it lacks."""
@@ -86,8 +72,4 @@ class Memory:
         return gate if gate.lane in self._speakers else replace(gate, lane=lane)
 
 
-_memories: WeakKeyDictionary[Owner, Memory] = WeakKeyDictionary()
-
-
-def memory_of(gate: Gate) -> Memory:
-    return _memories.get(gate.owner) or _memories.setdefault(gate.owner, Memory())
+memory_of = per_run(Memory)

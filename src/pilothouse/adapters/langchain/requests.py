@@ -9,6 +9,7 @@ from langchain_core.messages.ai import add_ai_message_chunks
 from langchain_core.outputs import LLMResult
 
 from pilothouse.adapters.langchain.memory import as_messages, memory_of
+from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import current_gate
 
 Model = BaseChatModel | BaseLLM
@@ -42,6 +43,8 @@ class Request:
         """What to send, once the call has started."""
         self._notes = as_messages(self.call.guidance)
         messages = self._messages + self._notes
+        if self._notes:
+            self.call.info.input = to_json([_recorded(message) for message in messages])
         return messages if self._chat else "\n\n".join(message.text for message in messages)
 
     def generated(self, result: LLMResult) -> LLMResult:

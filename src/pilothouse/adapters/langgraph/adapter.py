@@ -10,12 +10,13 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
 from langgraph.types import StateSnapshot
 
-from pilothouse.adapters.langchain.threads import in_own_thread, threads_ended
+from pilothouse.adapters.langchain.threads import in_own_thread
 from pilothouse.adapters.langgraph import shape
 from pilothouse.adapters.langgraph.checkpoints import saved_thread, thread_id
 from pilothouse.adapters.langgraph.interrupts import resumption
 from pilothouse.adapters.langgraph.shape import Graph
-from pilothouse.model.errors import UsageError
+from pilothouse.adapters.per_run import work_ended
+from pilothouse.model.errors import RunStopped, UsageError
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_text
@@ -51,8 +52,8 @@ class LangGraphAdapter:
         async with gate.agent(graph.get_name(), input=session.input, kind=kind) as call:
             try:
                 state = await _Turn(graph, session).take()
-            except asyncio.CancelledError:
-                await threads_ended(gate)
+            except (asyncio.CancelledError, RunStopped):
+                await work_ended()
                 raise
             typed = state.get("structured_response") if isinstance(state, dict) else None
             call.record(text := shape.words(state) if typed is None else to_text(typed))

@@ -11,11 +11,11 @@ from langgraph.errors import GraphBubbleUp
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 
-from pilothouse.adapters.langchain.threads import threads_ended
 from pilothouse.adapters.langgraph import shape
 from pilothouse.adapters.langgraph.adapter import LangGraphAdapter
 from pilothouse.adapters.langgraph.checkpoints import saved_thread, thread_id
 from pilothouse.adapters.langgraph.frame import Frame
+from pilothouse.adapters.per_run import work_ended
 from pilothouse.adapters.streams import ReaderLeft, carried, in_own_task
 from pilothouse.model.text import to_text
 from pilothouse.runtime.runner import Runner, RunnerOptions
@@ -115,7 +115,7 @@ class _Call:
                     self.stopped_before((await self._graph.aget_state(latest)).next)
             except BaseException as error:
                 if self.watch.session.stop_cause:
-                    await threads_ended(self.watch.gate)
+                    await work_ended()
                 if self.ended(error):
                     raise
                 passing = error
