@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraint constraints.txt
 CONSOLE := src/pilothouse/server/static/index.html
 NODE_MODULES := console/node_modules/.package-lock.json
 
@@ -15,6 +15,7 @@ demo-adk: .venv/.all $(CONSOLE)
 test: .venv/.all $(CONSOLE)
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
 	cd console && npm test
+	@$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.all $(NODE_MODULES)
@@ -43,7 +44,7 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
 .venv/.core: pyproject.toml constraints.txt | $(BIN)/uv $(CONSOLE)
-	$(INSTALL) --compile-bytecode --editable .
+	$(INSTALL) --editable .
 	@touch $@
 
 .venv/.all: pyproject.toml constraints.txt | $(BIN)/uv $(CONSOLE)
