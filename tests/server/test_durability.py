@@ -4,11 +4,13 @@ import contextlib
 import http.client
 import os
 import resource
+import signal
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.rpc.status_pb2 import Status
+from websockets.sync.client import connect
 
 from tests.server.agent import Agent
 from tests.support.server import PROTOBUF, Server, session_path
@@ -84,8 +86,8 @@ def test_with_the_writer_stalled_spans_are_refused_and_cancel_still_arrives(serv
 
 
 def test_a_session_survives_export_and_import_whole(server):
-    for signal, path in (("", "/v1/traces"), ("logs", "/v1/logs")):
-        for body, _ in bodies("claude-cli", signal):
+    for kind, path in (("", "/v1/traces"), ("logs", "/v1/logs")):
+        for body, _ in bodies("claude-cli", kind):
             server.send_traces(body, path=path)
     name = server.sessions()[0]["id"]
     with Agent(server, name) as agent:
@@ -123,3 +125,14 @@ def test_forwarding_outlasts_an_outage_and_a_crash(tmp_path, trace):
             backend.wait_for_session(trace.hex(), span_count=1)
             front.send_traces(request(span(1, trace_id=trace)))
             backend.wait_for_session(trace.hex(), span_count=2, status="completed")
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_a_stop_is_quiet_and_leaves_a_database_that_can_be_copied(server, how):
+    viewing = connect(f"ws://{server.addr}/api/v1/live", proxy=None)
+    with Agent(server, "s") as agent, viewing:
+        agent.start()
+        server.process.send_signal(how)
+        server.process.wait(30)
+    assert len(server.output.splitlines()) == 2, server.output
+    assert not list(server.data.glob("*-wal"))

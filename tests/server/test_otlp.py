@@ -48,9 +48,9 @@ def test_every_captured_dialect_sent_backwards_and_twice(server):
         spans = [row for session in sessions for row in server.spans(session["id"])]
         tools = sorted((row["name"], row["status"]) for row in spans if row["kind"] == "tool")
         assert tools == sorted((t["name"], t["status"]) for t in right["tool_calls"] or ()), dialect
-        if dialect == "claude-cli":
-            call = next(row for row in spans if row["kind"] == "llm")
-            assert server.span(right["session_id"], call["span_id"])["content"]["output"]
+        if dialect == "claude-cli":  # Its replies are only in its log records.
+            calls = [row["span_id"] for row in spans if row["kind"] == "llm"]
+            assert any(server.span(right["session_id"], c)["content"]["output"] for c in calls)
         for session in sessions:
             assert session["status"] == "completed", dialect
             server.request("DELETE", session_path(session["id"])).ok()

@@ -55,7 +55,7 @@ class EventWriter:
     """Used on the writer's thread only."""
 
     def __init__(self) -> None:
-        self._folds = Folds()
+        self._folds = Folds(keep_ended=False)
         self.forget = self._folds.forget
 
     def store(self, write: Write, batch: Iterable[Event], *, watched: bool) -> set[str]:

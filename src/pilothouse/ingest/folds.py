@@ -14,7 +14,8 @@ CACHED_RUNS = 1024
 
 
 class Folds:
-    def __init__(self) -> None:
+    def __init__(self, *, keep_ended: bool = True) -> None:
+        self._keep_ended = keep_ended
         self._cache: OrderedDict[int, RunFold] = OrderedDict()
         self._lock = threading.Lock()
 
@@ -34,6 +35,8 @@ class Folds:
             for event in events:
                 fold.apply(event)
         yield fold
+        if fold.ended_ns and not self._keep_ended:
+            return
         with self._lock:
             self._cache[run] = fold
             if len(self._cache) > CACHED_RUNS:

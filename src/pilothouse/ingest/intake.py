@@ -35,6 +35,7 @@ MAX_BACKLOG = 1_000_000
 _LARGE_BYTES = 64 * 2**10
 #: One job stores at most this much, so a control waits a few milliseconds for the writer.
 _JOB_RECORDS, _JOB_BYTES = 512, 4 * 2**20
+_GIVE_WAY_SECONDS = 0.03
 
 
 @dataclass(slots=True)
@@ -60,13 +61,17 @@ class Intake:
         store.writer.on_rollback += [self._spans.forget, self._events.forget]
         self._decoders = ThreadPoolExecutor(2, "pilothouse-decode")
         self._large = asyncio.Lock()
-        self._last_large = 0.0
+        self._last_large = self._yield_until = 0.0
         self._held = 0
 
     @property
     def busy(self) -> bool:
         """Whether large requests are arriving back to back."""
         return self._large.locked() or time.monotonic() - self._last_large < 0.05
+
+    def give_way(self) -> None:
+        """Hold large writes back for a moment, so that a control's receipt waits behind none."""
+        self._yield_until = time.monotonic() + _GIVE_WAY_SECONDS
 
     @contextmanager
     def holding(self) -> Iterator[Callable[[int], None]]:
@@ -94,6 +99,8 @@ class Intake:
             decoded, lifted = await self.offload(lambda: self._decode(body, json))
             accepted = Accepted(len(decoded.rows), rejected=decoded.rejected)
             for part in _parts(len(raw) for _, raw in decoded.spans):
+                if len(body) > _LARGE_BYTES and (wait := self._yield_until - time.monotonic()) > 0:
+                    await asyncio.sleep(wait)
                 rows, records = decoded.rows[part], decoded.spans[part]
                 job = partial(
                     self._spans.store, rows=rows, records=records, lifted=lifted, watched=watched

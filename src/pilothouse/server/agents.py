@@ -103,6 +103,7 @@ class Agents:
             for (key, run_id), message in waiting.items():
                 if run_id in connection.run_ids and (key, run_id) not in connection.sent:
                     connection.sent.add((key, run_id))
+                    self._intake.give_way()
                     connection.post(_control_frame(message, run_id))
 
     def send_unrecorded(self, message: bytes, run_ids: list[str]) -> bool:

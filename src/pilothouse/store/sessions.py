@@ -69,8 +69,10 @@ def search(
 
 def _holds(index: SearchIndex, term: str) -> ColumnElement[bool]:
     part = term.rstrip("*") or term
+    # Adding 0 keeps the database from looking up every match: a page needs only its own.
+    matches = among(traces.c.key + 0, sorted(index.find(term)))
     return or_(
-        sessions.c.key.in_(select(traces.c.session).where(among(traces.c.key, index.find(term)))),
+        exists().where(traces.c.session == sessions.c.key, matches),
         sessions.c.title.icontains(part, autoescape=True),
         sessions.c.id.icontains(part, autoescape=True),
     )

@@ -34,6 +34,7 @@ async def send_control(
     message = ControlMessage(**fields)
     control = seal(message, server.intake.masker)
     job = partial(send, session_id=session_id, control=control)
+    server.intake.give_way()
     storing = asyncio.ensure_future(server.store.write(job, urgent=True))
     storing.add_done_callback(lambda _: server.agents.wake())
     if message.kind in _STOPS:
