@@ -88,6 +88,8 @@ def test_a_loop_is_found_as_it_grows_and_stays_one_finding_through_a_crash(tmp_p
         (late,) = findings(server, "loop")
         assert (late["id"], late["agent"], late["count"]) == (early["id"], "clerk", 5)
         assert late["span_ids"] == [call.span_id.hex() for call in calls]
+        shown = server.get(session_path("loop", "/interventions"))["items"]
+        assert [(each["source"], each["kind"]) for each in shown] == [("drift", "failing_loop")]
         assert late["cleared_ms"] and server.session("loop")["open_drift"] == 0
 
 
@@ -194,6 +196,8 @@ async def test_a_runs_finding_shows_once_and_stops_escalating_when_dismissed(ser
     server.wait_until_indexed()
     (finding,) = findings(server, "gated")
     assert (finding["count"], bool(finding["run_id"])) == (12, True)
+    shown = server.get(session_path("gated", "/interventions"))["items"]
+    assert [each["kind"] for each in shown].count("failing_loop") == 1
 
 
 async def test_a_finished_runs_finding_can_be_dismissed(server):

@@ -9,7 +9,7 @@ about, spends some of that k.
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from pilothouse.drift.detector import Role
 from pilothouse.drift.detectors import DEFAULT_DETECTORS, progress
@@ -25,14 +25,13 @@ _CONFIDENCE = 0.75
 _LEAST_WASTE = 1.0
 
 
-@dataclass(slots=True, eq=False)
 class _Peaks:
     """The furthest that one good run went."""
 
-    waste: float = 0.0
-    spend: int = 0
-    #: The highest count of each kind of fixed rule's warning.
-    warnings: Counter[str] = field(default_factory=Counter)
+    def __init__(self) -> None:
+        self.waste, self.spend = 0.0, 0
+        #: The highest count of each kind of fixed rule's warning.
+        self.warnings: Counter[str] = Counter()
 
     def note(self, trail: Trail) -> None:
         self.waste = max(self.waste, progress.waste(trail))

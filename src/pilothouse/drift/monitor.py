@@ -14,6 +14,7 @@ from pilothouse.drift.text import words
 from pilothouse.drift.trail import Shared, Trail, Weights
 from pilothouse.model.drift import Finding, Severity
 from pilothouse.model.errors import UsageError
+from pilothouse.model.ids import new_id
 
 #: Past this many agents, the one heard from longest ago is forgotten.
 MAX_AGENTS = 256
@@ -112,18 +113,17 @@ class Monitor:
             return
         if detector.role is Role.PROOF and not standing:
             self._clear_stuck(about, findings)
-        positions = tuple(mark.position for mark in signal.evidence)
+        positions = tuple([mark.position for mark in signal.evidence])
         finding = Finding(
+            id=standing.id if standing else new_id(),
             kind=signal.kind,
             severity=signal.severity,
             detail=f"{signal.detail} ({_name_steps(positions)}).",
             agent=about or "",
             count=signal.count,
             steps=positions,
-            span_ids=tuple(mark.span_id for mark in signal.evidence if mark.span_id),
+            span_ids=tuple([mark.span_id for mark in signal.evidence if mark.span_id]),
         )
-        if standing:
-            finding = replace(finding, id=standing.id)
         self._open.setdefault(about, {})[detector] = finding
         findings.append(finding)
 

@@ -63,7 +63,7 @@ class Profile:
         if not isinstance(data, dict) or "version" not in data:
             raise UsageError("This is not a profile: it must be a JSON object with a version.")
         if (version := data.pop("version")) != VERSION:
-            raise UsageError(f"The profile's version is {version!r}; this release reads {VERSION}.")
+            raise UsageError(f"version is {version!r}; this release reads the number {VERSION}.")
         known = [entry.name for entry in fields(cls)]
         for name in data.keys() - set(known):
             raise UsageError(f"A profile has no field {name!r}.{suggestion(name, known)}")

@@ -1,6 +1,5 @@
 """Comparing texts, at a cost that doesn't grow with their length."""
 
-import re
 from collections import deque
 from collections.abc import Hashable, Iterable
 
@@ -11,7 +10,8 @@ _EDGE = 256
 #: Past this many characters, a text is neither hashed nor parsed.
 _LONG = 8192
 #: Such a number may be read as a float, which would make it equal to its neighbours.
-_LONG_NUMBER = re.compile("[0-9]{19}")
+_LONG_NUMBER = b"0" * 19
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"0" * 9)
 
 _WORD_BYTES = bytes(
     ord(chr(byte).lower()) if byte < 128 and chr(byte).isalnum() else byte if byte > 127 else 32
@@ -50,7 +50,7 @@ def canonical(arguments: str) -> str | bytes | None:
         regular = orjson.dumps(orjson.loads(arguments), option=orjson.OPT_SORT_KEYS)
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         return None
-    return arguments if _LONG_NUMBER.search(arguments) else regular
+    return arguments if _LONG_NUMBER in arguments.encode().translate(_DIGITS_TO_ZERO) else regular
 
 
 class Fingerprints:

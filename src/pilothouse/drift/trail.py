@@ -3,8 +3,9 @@
 import re
 from collections import deque
 from collections.abc import Collection, Hashable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from pilothouse.drift.profile import Profile
 from pilothouse.drift.step import Step
@@ -19,8 +20,7 @@ _NOTHING = re.compile(r"\s*(\[\s*\]|no (results?|matches)( found)?\.?)\s*", re.I
 _CHARACTERS_PER_TOKEN = 4
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Weights:
+class Weights(NamedTuple):
     """What a step that brought nothing new adds to its agent's waste. A failure adds 1."""
 
     repeated: float = 0.5
@@ -60,26 +60,30 @@ class Mark:
     times: int = 1
 
 
-@dataclass(slots=True, kw_only=True)
 class Shared:
     """What the agents of one run have in common."""
 
-    goal: str | None
-    tools: Collection[str] | None
-    profile: Profile | None
-    weights: Weights
-    #: Characters written as arguments and messages, with a few more for each step.
-    spend: int = 0
-    #: Those since anyone last did anything useful, each made by the receiver of the one before.
-    handoffs: deque[Mark] = field(default_factory=lambda: deque(maxlen=WINDOW))
-    #: The length of that chain, which may be more than is remembered of it.
-    chain: int = 0
-    #: The position of the latest useful call, or of the user's latest words.
-    news_at: int = -1
-    #: The position of the latest useful step of any sort.
-    progress_at: int = -1
-    vocabulary: Vocabulary = field(default_factory=Vocabulary)
-    fingerprints: Fingerprints = field(default_factory=Fingerprints)
+    def __init__(
+        self,
+        goal: str | None,
+        tools: Collection[str] | None,
+        profile: Profile | None,
+        weights: Weights,
+    ) -> None:
+        self.goal, self.tools, self.profile, self.weights = goal, tools, profile, weights
+        #: What was written: the characters of arguments, the tokens of replies, and a little
+        #: for each step.
+        self.spend = 0
+        #: Those since anyone did anything useful, each made by the receiver of the one before.
+        self.handoffs: deque[Mark] = deque(maxlen=WINDOW)
+        #: The length of that chain, which may be more than is remembered of it.
+        self.chain = 0
+        #: The position of the latest useful call, or of the user's latest words.
+        self.news_at = -1
+        #: The position of the latest useful step of any sort.
+        self.progress_at = -1
+        self.vocabulary = Vocabulary()
+        self.fingerprints = Fingerprints()
 
 
 class Trail:

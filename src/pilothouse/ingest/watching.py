@@ -105,27 +105,10 @@ class Watcher:
         for row in rows:
             tally, started = Tally.load(row.tally), time.thread_time()
             profile = profile_for(profiles, tally)
-            # It is put back once its findings are stored, so a failed write loses none.
-            watch, new = self._watches.pop(row.key, None), []
-            if watch:
-                new = steps.ended(db, row.key, until, record=watch.record, version=watch.version)
-                sound = row.key not in logged and watch.profile == profile and _follows(watch, new)
-                if not sound and watch.seconds < _QUICK:
-                    watch = None
-                elif not sound:
-                    watch.reread_at = (
-                        watch.reread_at or time.monotonic() + _PATIENCE * watch.seconds
-                    )
-                    new = [step for step in new if _follows(watch, [step])]
-            change = Change(row.key, whole=watch is None)
-            if watch is None:
-                watch, new = (
-                    _Watch(Monitor(profile=profile), profile),
-                    steps.ended(db, row.key, until),
-                )
-            _feed(
-                watch, zip(new, steps.steps(db, row.key, new, at_hand), strict=True), row.id, change
-            )
+            watch, new = self._take(db, row.key, until, profile, relogged=row.key in logged)
+            change = Change(row.key, whole=not watch.record)
+            made = steps.steps(db, row.key, new, at_hand)
+            _feed(watch, zip(new, made, strict=True), row.id, change)
             watch.record, watch.version = until, row.version
             watch.seconds += time.thread_time() - started
             if tally.stalled and not _has(db, row.key, _stall_name(row)):
@@ -142,6 +125,20 @@ class Watcher:
         if (excess := len(self._watches) - _MAX_TRACES) > 0:
             for key in [key for key, w in self._watches.items() if not w.reread_at][:excess]:
                 del self._watches[key]
+
+    def _take(
+        self, db: Connection, trace: int, until: int, profile: Profile | None, *, relogged: bool
+    ) -> tuple[_Watch, list[steps.Ended]]:
+        """A watch and the steps to feed it. It is put back only once its findings are stored."""
+        if watch := self._watches.pop(trace, None):
+            new = steps.ended(db, trace, until, record=watch.record, version=watch.version)
+            following = [s for s in new if s.record > watch.record and s.end_ns >= watch.end_ns]
+            if len(following) == len(new) and watch.profile == profile and not relogged:
+                return watch, new
+            if watch.seconds >= _QUICK:
+                watch.reread_at = watch.reread_at or time.monotonic() + _PATIENCE * watch.seconds
+                return watch, following
+        return _Watch(Monitor(profile=profile), profile), steps.ended(db, trace, until)
 
     def _stalls(self, db: Connection, now: float) -> list[Change]:
         """Traces whose sender is alive and has a span open, but has sent nothing for too long."""
@@ -192,10 +189,6 @@ def _has(db: Connection, trace: int, name: str) -> bool:
 def _stall_name(trace: Any) -> str:
     """It changes with the trace, so each silence has its own."""
     return _name(trace.id, "stall", str(trace.version))
-
-
-def _follows(watch: _Watch, new: list[steps.Ended]) -> bool:
-    return all(step.record > watch.record and step.end_ns >= watch.end_ns for step in new)
 
 
 def _feed(
