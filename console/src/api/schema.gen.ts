@@ -356,6 +356,84 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sessions/{session_id}/interventions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Interventions
+         * @description Each steer, pause, approval, finding, plan revision and note once, oldest first.
+         */
+        get: operations["list_interventions_api_v1_sessions__session_id__interventions_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/runs/{run_id}/plan": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Plan
+         * @description Every revision in brief, one of them with its diff, and planned against actual.
+         */
+        get: operations["get_plan_api_v1_sessions__session_id__runs__run_id__plan_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/notes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Notes
+         * @description Oldest first.
+         */
+        get: operations["list_notes_api_v1_sessions__session_id__notes_get"];
+        put?: never;
+        /** Add Note */
+        post: operations["add_note_api_v1_sessions__session_id__notes_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/notes/{note_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Delete Note */
+        delete: operations["delete_note_api_v1_sessions__session_id__notes__note_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/live": {
         parameters: {
             query?: never;
@@ -783,6 +861,26 @@ export interface components {
              */
             type?: "data";
         };
+        /**
+         * Effect
+         * @description Something that followed from an intervention.
+         */
+        Effect: {
+            /** Time Ms */
+            time_ms: number;
+            /** Text */
+            text: string;
+            /**
+             * Span Id
+             * @default
+             */
+            span_id: string;
+            /**
+             * Task Id
+             * @default
+             */
+            task_id: string;
+        };
         /** EventView */
         EventView: {
             /** Run Id */
@@ -808,6 +906,15 @@ export interface components {
             message: string;
             /** Stacktrace */
             stacktrace: string;
+        };
+        /** FieldChange */
+        FieldChange: {
+            /** Name */
+            name: string;
+            /** Before */
+            before: string;
+            /** After */
+            after: string;
         };
         /** FindingView */
         FindingView: {
@@ -869,6 +976,99 @@ export interface components {
             /** Message */
             message: string;
         };
+        /** Intervention */
+        Intervention: {
+            /** Id */
+            id: string;
+            /** Time Ms */
+            time_ms: number;
+            /**
+             * Source
+             * @enum {string}
+             */
+            source: "user" | "drift" | "rule";
+            /** Kind */
+            kind: string;
+            /** Title */
+            title: string;
+            /**
+             * Detail
+             * @default
+             */
+            detail: string;
+            /**
+             * Severity
+             * @default info
+             */
+            severity: string;
+            /**
+             * State
+             * @default
+             */
+            state: string;
+            /**
+             * Cause Id
+             * @default
+             */
+            cause_id: string;
+            /**
+             * Run Id
+             * @default
+             */
+            run_id: string;
+            /**
+             * Author
+             * @default
+             */
+            author: string;
+            /**
+             * Agent
+             * @default
+             */
+            agent: string;
+            /**
+             * Task Id
+             * @default
+             */
+            task_id: string;
+            /**
+             * Span Ids
+             * @default []
+             */
+            span_ids: string[];
+            /**
+             * Count
+             * @default 1
+             */
+            count: number;
+            /**
+             * Finding Id
+             * @default
+             */
+            finding_id: string;
+            /**
+             * Dismissed
+             * @default false
+             */
+            dismissed: boolean;
+            /**
+             * Arguments Json
+             * @default
+             */
+            arguments_json: string;
+            /**
+             * Edits Json
+             * @default
+             */
+            edits_json: string;
+            /** Revision Index */
+            revision_index: number | null;
+            /**
+             * Effects
+             * @default []
+             */
+            effects: components["schemas"]["Effect"][];
+        };
         /**
          * Lane
          * @description One agent's row in the timeline.
@@ -914,6 +1114,39 @@ export interface components {
             /** Parts */
             parts: (components["schemas"]["Text"] | components["schemas"]["Reasoning"] | components["schemas"]["ToolCall"] | components["schemas"]["ToolResult"] | components["schemas"]["Image"] | components["schemas"]["Data"])[];
         };
+        /** NoteRequest */
+        NoteRequest: {
+            /**
+             * Target
+             * @enum {string}
+             */
+            target: "span" | "task" | "moment";
+            /**
+             * Target Id
+             * @description A span's id, a task's id, or a time in milliseconds since 1970.
+             */
+            target_id: string;
+            /** Text */
+            text: string;
+        };
+        /** NoteView */
+        NoteView: {
+            /** Id */
+            id: string;
+            /**
+             * Target
+             * @enum {string}
+             */
+            target: "span" | "task" | "moment";
+            /** Target Id */
+            target_id: string;
+            /** Text */
+            text: string;
+            /** Author */
+            author: string;
+            /** Created Ms */
+            created_ms: number;
+        };
         /** Page[AgentProfile] */
         Page_AgentProfile_: {
             /** Items */
@@ -949,6 +1182,20 @@ export interface components {
             /** Next Cursor */
             next_cursor: string | null;
         };
+        /** Page[Intervention] */
+        Page_Intervention_: {
+            /** Items */
+            items: components["schemas"]["Intervention"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[NoteView] */
+        Page_NoteView_: {
+            /** Items */
+            items: components["schemas"]["NoteView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
         /** Page[RunView] */
         Page_RunView_: {
             /** Items */
@@ -963,6 +1210,17 @@ export interface components {
             /** Next Cursor */
             next_cursor: string | null;
         };
+        /** PlanHistory */
+        PlanHistory: {
+            /** Revisions */
+            revisions: components["schemas"]["Revision"][];
+            /** Index */
+            index: number;
+            /** Tasks */
+            tasks: components["schemas"]["PlannedTask"][];
+            /** Records */
+            records: components["schemas"]["TaskRecord"][];
+        };
         /** PlanView */
         PlanView: {
             /** Id */
@@ -975,6 +1233,23 @@ export interface components {
             implicit: boolean;
             /** Tasks */
             tasks: components["schemas"]["TaskView"][];
+        };
+        /** PlannedTask */
+        PlannedTask: {
+            /** Id */
+            id: string;
+            /** Title */
+            title: string;
+            /** Assignee */
+            assignee: string;
+            /** Depends On */
+            depends_on: string[];
+            /** Change */
+            change: ("added" | "removed" | "changed") | null;
+            /** Changed Fields */
+            changed_fields: components["schemas"]["FieldChange"][];
+            /** New Dependencies */
+            new_dependencies: string[];
         };
         /** Problem */
         Problem: {
@@ -1032,6 +1307,23 @@ export interface components {
             mark: ("good" | "bad") | null;
             /** Author */
             author: string;
+        };
+        /** Revision */
+        Revision: {
+            /** Index */
+            index: number;
+            /** Time Ms */
+            time_ms: number;
+            /** Reason */
+            reason: string;
+            /** Intervention Id */
+            intervention_id: string;
+            /** Added */
+            added: number;
+            /** Removed */
+            removed: number;
+            /** Changed */
+            changed: number;
         };
         /** RunReceipt */
         RunReceipt: {
@@ -1312,6 +1604,20 @@ export interface components {
          * @enum {string}
          */
         StopCause: "cancelled" | "budget" | "drift" | "task_failed" | "goal_unmet" | "planning" | "invocation_limit" | "journal" | "error";
+        /**
+         * TaskRecord
+         * @description A task that any revision has had.
+         */
+        TaskRecord: {
+            /** Id */
+            id: string;
+            /** Title */
+            title: string;
+            /** Assignee */
+            assignee: string;
+            /** Departures */
+            departures: string[];
+        };
         /**
          * TaskStatus
          * @enum {string}
@@ -2185,6 +2491,174 @@ export interface operations {
             header?: never;
             path: {
                 agent: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_interventions_api_v1_sessions__session_id__interventions_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Intervention_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_plan_api_v1_sessions__session_id__runs__run_id__plan_get: {
+        parameters: {
+            query?: {
+                /** @description By default, the latest. */
+                revision?: number | null;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+                run_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["PlanHistory"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_notes_api_v1_sessions__session_id__notes_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_NoteView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_note_api_v1_sessions__session_id__notes_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NoteRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NoteView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_note_api_v1_sessions__session_id__notes__note_id__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+                note_id: string;
             };
             cookie?: never;
         };

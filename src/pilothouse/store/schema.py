@@ -263,6 +263,17 @@ marks = Table(
     *_numbers("marked_ns"),
 )
 
+#: What people wrote. Where there is no run, a note belongs to a trace, which may change session.
+notes = Table(
+    "notes",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_numbers("session", "trace", "created_ns"),
+    *_required(Text, "target", "target_id", "text", "author"),
+    Index("notes_by_session", "session"),
+    Index("notes_by_trace", "trace"),
+)
+
 profiles = Table(
     "profiles",
     metadata,

@@ -12,6 +12,7 @@ from pilothouse.model.v1.events_pb2 import ApprovalRequested, ApprovalResolved, 
 log = logging.getLogger(__name__)
 
 _MOVES_MANY = ("run_resumed", "run_completed", "run_aborted", "tasks_rewound")
+_STORY = ("run_", "plan_", "drift_", "approval_")
 
 
 @dataclass(slots=True)
@@ -42,6 +43,8 @@ class RunFold:
         self.details: dict[str, str] = {}
         self.requests: dict[str, Request] = {}
         self.open_drift: set[str] = set()
+        #: The few events from which interventions and the plan's history are told.
+        self.story: list[Event] = []
         self._running: set[str] = set()
 
     @property
@@ -63,6 +66,8 @@ class RunFold:
         self.ended_ns = now if self.session.finished else 0
         if kind := event.WhichOneof("payload"):
             self._note(kind, event, now)
+            if event.cause_id or kind.startswith(_STORY):
+                self.story.append(event)
             if kind in _MOVES_MANY:
                 # A resumed run's tasks stopped when its process did, not when the next began.
                 self._close(set(self._running), before_ns if kind == "run_resumed" else now)

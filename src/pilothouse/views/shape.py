@@ -24,3 +24,9 @@ class Page(Shape, Generic[Item]):
 
 def millis(nanos: int | None) -> float | None:
     return nanos / 1e6 if nanos else None
+
+
+def page_of(items: list[Item], limit: int, offset: int) -> Page[Item]:
+    """A page of a list that is worked out whole."""
+    end = offset + limit
+    return Page(items=items[offset:end], next_cursor=str(end) if end < len(items) else None)

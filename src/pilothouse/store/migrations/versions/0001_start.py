@@ -127,6 +127,20 @@ def upgrade() -> None:
         _number("marked_ns"),
         sa.PrimaryKeyConstraint("session"),
     )
+    op.create_table(
+        "notes",
+        _text("id"),
+        _number("session"),
+        _number("trace"),
+        _number("created_ns"),
+        _text("target"),
+        _text("target_id"),
+        _text("text"),
+        _text("author"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("notes_by_session", "notes", ["session"])
+    op.create_index("notes_by_trace", "notes", ["trace"])
     op.create_table("profiles", _text("agent"), _text("profile"), sa.PrimaryKeyConstraint("agent"))
     op.create_table(
         "receipts",

@@ -1,0 +1,82 @@
+"""Adding and removing notes."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, Self
+
+from sqlalchemy import delete, select
+
+from pilothouse.ingest.ledger import Ledger
+from pilothouse.model.control import MAX_NOTE_BYTES
+from pilothouse.model.errors import UsageError
+from pilothouse.model.ids import new_id
+from pilothouse.model.masking import Masker
+from pilothouse.model.text import clean
+from pilothouse.store import sessions
+from pilothouse.store.dialect import insert
+from pilothouse.store.errors import NotFound
+from pilothouse.store.notes import belongs_to
+from pilothouse.store.schema import notes, traces
+from pilothouse.store.state import SessionState
+from pilothouse.store.writer import Write
+
+_LAST_MS = 2**63 // 10**6
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Note:
+    id: str = field(default_factory=new_id)
+    target: str
+    target_id: str
+    text: str
+    author: str
+    created_ns: int
+
+    @classmethod
+    def from_export(cls, line: dict[str, Any]) -> Self:
+        texts = {name: str(line[name]) for name in ("id", "target", "target_id", "text", "author")}
+        return cls(**texts, created_ns=int(line["created_ns"]) % 2**63)
+
+    def checked(self, masker: Masker) -> Self:
+        """As it may be stored. Raises `UsageError`."""
+        text = clean(self.text).strip()
+        if not text:
+            raise UsageError("A note needs some text.")
+        if (size := len(text.encode())) > MAX_NOTE_BYTES:
+            raise UsageError(f"The note is {size} bytes; the limit is {MAX_NOTE_BYTES} (8 KiB).")
+        if self.target not in ("span", "task", "moment"):
+            raise UsageError("A note's target is a span, a task or a moment.")
+        if self.target == "moment" and not _is_time(self.target_id):
+            raise UsageError("A moment's target_id is a time in milliseconds since 1970.")
+        return replace(self, text=masker.text(text), target_id=clean(self.target_id))
+
+
+def add(write: Write, session_id: str, note: Note) -> None:
+    """A note whose id is stored already changes nothing."""
+    session = sessions.get(write.db, session_id)
+    owner = {"session": session.key}
+    if not SessionState.load(session.state).run_count:
+        # A trace's session is often named by its last span to arrive. The note moves with it.
+        first = select(traces.c.key).where(traces.c.session == session.key).order_by(traces.c.key)
+        owner = {"trace": key} if (key := write.db.scalar(first.limit(1))) else owner
+    write.db.execute(insert(notes).values(asdict(note) | owner).on_conflict_do_nothing())
+    _tell_viewers(write, session.key)
+
+
+def remove(write: Write, session_id: str, note_id: str) -> None:
+    key = sessions.get(write.db, session_id).key
+    if not write.db.execute(delete(notes).where(notes.c.id == note_id, belongs_to(key))).rowcount:
+        raise NotFound(f"This session has no note {note_id!r}.")
+    _tell_viewers(write, key)
+
+
+def _tell_viewers(write: Write, session: int) -> None:
+    ledger = Ledger(write)
+    ledger.session(session)
+    ledger.save()
+
+
+def _is_time(text: str) -> bool:
+    try:
+        return 0 < float(text) < _LAST_MS
+    except ValueError:
+        return False
