@@ -1,24 +1,22 @@
 """One request of an instrumented client, from its admission to the last byte of its reply."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, Self
-from weakref import WeakKeyDictionary
 
 from pilothouse.adapters.clients.apis import APIS, CHAT, DONE, Api, Json
 from pilothouse.adapters.clients.tap import Tap, documents
 from pilothouse.adapters.notes import PinnedNotes, as_messages
+from pilothouse.adapters.per_run import per_run
 from pilothouse.model.text import to_json, to_text
 from pilothouse.runtime.gate import Gate, current_gate
 from pilothouse.runtime.outside import OUTSIDE
-from pilothouse.runtime.owner import Owner
 
 logger = logging.getLogger("pilothouse")
 
-#: For each run, by lane.
-_pinned: WeakKeyDictionary[Owner, dict[str, PinnedNotes]] = WeakKeyDictionary()
+_pins_by_lane: Callable[[Gate], dict[str, PinnedNotes]] = per_run(dict)
 #: The addresses of servers that have refused `stream_options`.
 _no_stream_usage: set[str] = set()
 
@@ -47,7 +45,7 @@ class Exchange:
         # The start of a reply, for the model to go on with, has to stay last.
         prefilled = bool(history) and _role(history[-1]) == "assistant"
         self._history, self._prefill = (history[:-1], history[-1:]) if prefilled else (history, [])
-        self._pins = _pinned.setdefault(gate.owner, {}).setdefault(gate.lane, PinnedNotes())
+        self._pins = _pins_by_lane(gate).setdefault(gate.lane, PinnedNotes())
         self._messages = self._pins.restored(self._history)
         self._asks_usage = (
             api is CHAT

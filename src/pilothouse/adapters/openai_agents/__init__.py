@@ -10,6 +10,7 @@ from agents import Agent, FunctionTool, Handoff, Runner
 
 from pilothouse.adapters.notes import as_messages
 from pilothouse.adapters.openai_agents import local_tools, models, runs, tools
+from pilothouse.adapters.per_run import work_ended
 from pilothouse.model.errors import RunStopped
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
@@ -68,9 +69,11 @@ class OpenAIAgentsAdapter:
         # After an interrupting steer, it goes on from where it was stopped.
         turn = _items(session.transcript) if session.transcript else as_messages([session.input])
         invocation = runs.Invocation()
+        # The SDK copies a list of items at every step, so a first turn is given as text.
+        input = history + turn if history or session.transcript else session.input
         try:
             with invocation.current():
-                result = await self._run(history + turn, options, session.state.get("on_stream"))
+                result = await self._run(input, options, session.state.get("on_stream"))
             made = [item.to_input_item() for item in result.new_items]
             turn = invocation.pins.restored(history + turn + made)[len(history) :]
         except BaseException as error:
@@ -78,7 +81,7 @@ class OpenAIAgentsAdapter:
             if invocation.request[: len(history) + len(turn)] == history + turn:
                 turn = invocation.request[len(history) :]
             if isinstance(error, asyncio.CancelledError | RunStopped):
-                await invocation.stopped()
+                await work_ended()
             raise
         finally:
             if ours or invocation.request:
@@ -89,11 +92,11 @@ class OpenAIAgentsAdapter:
         return InvocationResult(text=to_text(result.final_output), raw=result)
 
     async def _run(
-        self, items: list[Any], options: dict[str, Any], on_stream: Callable[..., Any] | None
+        self, input: str | list[Any], options: dict[str, Any], on_stream: Callable[..., Any] | None
     ) -> Any:
         if on_stream is None:
-            return await Runner.run(self._agent, items, **options)
-        result = Runner.run_streamed(self._agent, items, **options)
+            return await Runner.run(self._agent, input, **options)
+        result = Runner.run_streamed(self._agent, input, **options)
         try:
             async for event in result.stream_events():
                 if isawaitable(pending := on_stream(event)):

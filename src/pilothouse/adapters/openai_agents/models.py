@@ -33,7 +33,7 @@ class _Request:
         items, usage = response.output, response.usage
         thoughts = (i for i in items if i.type == "reasoning")
         reasoning = "\n".join(part.text for i in thoughts for part in i.content or i.summary)
-        self.call.record(items, reasoning=reasoning)
+        self.call.record([*map(_shown, items)], reasoning=reasoning)
         if usage and (usage.input_tokens or usage.output_tokens):  # else the model gave no count
             details = usage.input_tokens_details
             self.call.record(
@@ -52,6 +52,13 @@ class _Request:
             relay.invocation.request += as_messages(notes)
             if relay.session is not None:
                 await relay.session.add_items(as_messages(notes))
+
+
+def _shown(item: Any) -> object:
+    """The commonest item is spared the cost of its `model_dump`."""
+    if item.type != "function_call":
+        return item
+    return {key: getattr(item, key) for key in ("type", "call_id", "name", "arguments")}
 
 
 async def _admit(

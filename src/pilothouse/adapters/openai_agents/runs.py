@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -18,7 +16,6 @@ from pilothouse.adapters.notes import PinnedNotes
 from pilothouse.adapters.seams import intercept
 from pilothouse.model.errors import RunStopped
 from pilothouse.runtime.gate import AgentCall, Gate, current_gate, install_gate
-from pilothouse.runtime.waiting import promise
 
 
 @dataclass(slots=True)
@@ -29,8 +26,6 @@ class Invocation:
     #: The items of the latest model request, with the notes read before it.
     request: list[Any] = field(default_factory=list)
     taken: bool = False
-    #: One for each tool that is at work, however deep, in a task or a thread.
-    work: set[Future[None]] = field(default_factory=set)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -39,25 +34,6 @@ class Invocation:
             yield
         finally:
             _invocation.reset(token)
-
-    async def stopped(self) -> None:
-        """Wait for the tools that the SDK leaves behind, until a second cancel abandons them."""
-        task = asyncio.current_task()
-        while task and task.cancelling() < 2 and (left := list(self.work)):
-            with suppress(asyncio.CancelledError):
-                await asyncio.wrap_future(left[0])
-
-
-@contextmanager
-def working() -> Iterator[None]:
-    invocation = _invocation.get()
-    work, done = invocation.work if invocation else set(), promise()
-    work.add(done)
-    try:
-        yield
-    finally:
-        work.remove(done)
-        done.set_result(None)
 
 
 _invocation: ContextVar[Invocation | None] = ContextVar("pilothouse_invocation", default=None)

@@ -11,7 +11,8 @@ from agents.run_internal import tool_execution
 from agents.tool import _FunctionToolInvocationResult
 from agents.tool_context import ToolContext
 
-from pilothouse.adapters.openai_agents.runs import current_relay, working
+from pilothouse.adapters.openai_agents.runs import current_relay
+from pilothouse.adapters.per_run import working
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
