@@ -12,7 +12,8 @@ from pilothouse.model.session import SessionStatus
 from pilothouse.model.text import shorten
 
 _PAGE = 200
-_WIDE = 120
+#: The width that a terminal needs for each of these columns, so that titles keep some room.
+_NEEDS = {"STARTED": 100, "TOKENS": 120, "TOOK": 130, "SPANS": 140}
 
 
 def sessions(
@@ -70,10 +71,9 @@ def _print_table(found: list[dict[str, Any]]) -> None:
     console = Console(soft_wrap=True)
     rows = [_cells(session) for session in found]
     rows.insert(0, {name: name for name in rows[0]})
-    if console.is_terminal and console.width < _WIDE:
-        rows = [
-            {k: v for k, v in row.items() if k not in ("TOOK", "SPANS", "TOKENS")} for row in rows
-        ]
+    if console.is_terminal:
+        room = console.width
+        rows = [{k: v for k, v in row.items() if _NEEDS.get(k, 0) <= room} for row in rows]
     widths = {name: max(cell_len(row[name]) for row in rows) for name in rows[0]}
     for row in rows:
         # An id is never cut, since the next command needs it. The title takes what room is left.
