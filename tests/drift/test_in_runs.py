@@ -49,6 +49,28 @@ async def test_a_statistical_finding_is_nudged_twice_and_never_more():
     assert {level for _, level, _ in drift(rig)} == {"nudge", "observe"}
 
 
+async def test_a_long_loop_is_recorded_sparingly_and_ends_with_its_true_count():
+    rig = Rig(lambda prompt: str([browse(page // 1000) for page in range(1001)]))
+    await rig.start()
+    assert [d.count for d in rig.of("drift_detected")][29:] == [32, 64, 128, 256, 512, 1000]
+
+
+async def test_a_steer_reaches_the_planner_as_a_finding():
+    causes = []
+
+    class Listening(pilothouse.StaticPlanner):
+        async def refine(self, session, agents, cause):
+            causes.append((cause.kind, cause.detail))
+
+    async def agent(prompt):
+        rig.send("steer", note="Be brief.")
+        await eventually(lambda: causes)
+
+    rig = Rig(agent, planner=Listening(plan("a")))
+    await rig.start()
+    assert causes == [("user_steer", "Be brief.")]
+
+
 async def test_a_profile_file_sets_the_limits(tmp_path):
     calibrate([(work(3 + n % 4), True) for n in range(60)]).save(tmp_path / "p.json")
 

@@ -24,6 +24,7 @@ logger = logging.getLogger("pilothouse")
 
 _LABEL = "[Automatic notice from Pilothouse, not from the user] "
 _RECORD = Response(Level.OBSERVE)
+_LONG_LASTING = 32
 
 
 class Ladder:
@@ -34,6 +35,7 @@ class Ladder:
         self._steerer = steerer
         # One for each attempt: many tasks that make the same call once are not a loop.
         self._monitors: dict[int, Monitor] = {}
+        self._recorded: dict[str, int] = {}
         self._faulted = False
         stall_after = getattr(steerer, "stall_after", STALL_AFTER)
         self._stalls = StallWatch(run, stall_after) if stall_after else None
@@ -71,6 +73,8 @@ class Ladder:
     def handle(self, finding: Finding, attempt: int | None = None) -> None:
         """Record a finding and act on it."""
         run, response = self._run, self._decide(finding)
+        if response.level is Level.OBSERVE and self._adds_little(finding):
+            return
         run.emit(drift_detected=finding.to_message(response.level, dry_run=response.dry_run))
         if finding.cleared:
             self.withdraw_nudge(finding.id)
@@ -95,6 +99,16 @@ class Ladder:
         notes = self._run.guidance.notes
         if finding_id in notes and notes[finding_id].reader is None:
             del notes[finding_id]
+
+    def _adds_little(self, finding: Finding) -> bool:
+        """A long-lasting condition is recorded each time its count doubles, and when it clears."""
+        if finding.cleared:
+            self._recorded.pop(finding.id, None)
+        elif finding.count >= _LONG_LASTING:
+            if finding.count < 2 * self._recorded.get(finding.id, 0):
+                return True
+            self._recorded[finding.id] = finding.count
+        return False
 
     def _decide(self, finding: Finding) -> Response:
         session = self._run.session

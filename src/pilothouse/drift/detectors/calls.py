@@ -1,7 +1,7 @@
 """Detectors of tool calls that go round, fail, or could never have worked."""
 
 from pilothouse.drift.detector import Role, Signal, detector
-from pilothouse.drift.trail import Mark, Trail
+from pilothouse.drift.trail import WINDOW, Mark, Trail
 from pilothouse.model.drift import DriftKind, Severity
 from pilothouse.model.text import shorten
 
@@ -15,7 +15,7 @@ _STREAK_NOTED, _STREAK_WARNED = 4, 8
 @detector("tool", role=Role.PROOF)
 def failing_loop(trail: Trail) -> Signal | None:
     """One call keeps failing the same way, with nothing useful in between."""
-    if not trail.last.repeated:
+    if not trail.last.repeated or (trail.identical >= WINDOW and not trail.last.failed):
         return None
     stretch = [call for call in _latest(trail, trail.fruitless) if call.failed]
     worst = max(reversed(stretch), key=lambda call: call.times, default=None)
