@@ -17,8 +17,8 @@ STEP_RECORDS, STEP_BYTES = 4096, 2**20
 #: While ingest is busy, a follower rests for this many times as long as it works, up to a
 #: limit in seconds.
 _YIELD_FACTOR, _MAX_REST = 60, 5
-#: Seconds to let small writes gather, so that each is not a step of its own.
-_GATHER = 0.05
+#: Small writes are left to gather, so that each is not a step of its own.
+_GATHER_SECONDS, _GATHER_RECORDS = 0.1, 512
 
 
 class Follower(Protocol):
@@ -70,7 +70,8 @@ class Following:
             failures = 0
             if not worked:
                 self._wake.wait()
-                self._stop.wait(_GATHER)
+            if self.backlog < _GATHER_RECORDS:
+                self._stop.wait(_GATHER_SECONDS)
             rest = (time.thread_time() - started) * _YIELD_FACTOR if worked else _MAX_REST
             until = time.monotonic() + min(rest, _MAX_REST)
             while self._busy() and time.monotonic() < until and not self._stop.wait(0.02):

@@ -67,7 +67,7 @@ class Intake:
     @property
     def busy(self) -> bool:
         """Whether large requests are arriving back to back."""
-        return self._large.locked() or time.monotonic() - self._last_large < 0.05
+        return self._held > _LARGE_BYTES or time.monotonic() - self._last_large < 0.05
 
     def give_way(self) -> None:
         """Hold large writes back for a moment, so that a control's receipt waits behind none."""

@@ -71,7 +71,7 @@ class Ledger:
         found = {}
         for row in _TRACES_BY_ID.rows(self._write.db, listed(ids)):
             found[row[1]] = entry = TraceEntry(*row)
-            entry.tally = Tally.load(row[-1])
+            entry.tally = Tally.take(row[-1])
         self._load(_SESSIONS_BY_KEY, {entry.session for entry in found.values()})
         for new in ids:
             if new not in found:
@@ -135,7 +135,7 @@ class Ledger:
         if wanted:
             for key, session_id, *_, state in statement.rows(self._write.db, listed(wanted)):
                 if key not in self._by_key:
-                    self._keep(SessionEntry(key, session_id, SessionState.load(state), state))
+                    self._keep(SessionEntry(key, session_id, SessionState.take(state), state))
 
     def _keep(self, entry: SessionEntry) -> None:
         self._by_key[entry.key] = self._by_id[entry.id] = entry
@@ -171,12 +171,12 @@ class Ledger:
             now,
             state.sums[3],
             self._write.version,
-            state.dump(),
+            state.put(),
         )
 
 
 def _trace_values(t: TraceEntry) -> tuple[object, ...]:
     return (
         t.key, t.id, t.session, t.joined, t.version, t.first_block, t.last_block, t.claimed_ns,
-        t.heard_ns, t.tally.dump(),
+        t.heard_ns, t.tally.put(),
     )  # fmt: skip

@@ -69,7 +69,8 @@ def _note_arrivals(tally: Tally, new: Sequence[Arrival]) -> None:
             tally.waiting = others if row.end_ns else [*others, row.span_id.hex()]
         if origin is not seen:
             seen = origin
-            tally.labels = tally.labels | _labels(origin)
+            if not (known := _labels(origin)).items() <= tally.labels.items():
+                tally.labels = tally.labels | known
         if row.benchmark_id:
             tally.labels = tally.labels | {"benchmark_id": row.benchmark_id}
     if gained := found.difference(tally.tags):
@@ -77,8 +78,13 @@ def _note_arrivals(tally: Tally, new: Sequence[Arrival]) -> None:
 
 
 def _note_lanes(tally: Tally, trace: Trace, changed: list[SpanRow]) -> None:
-    agents = trace.totals.agents
-    firsts = {agent: lane for agent, lane in tally.lanes.items() if agent in agents}
+    agents, lanes = trace.totals.agents, tally.lanes
+    if not trace.root and agents.keys() == lanes.keys():
+        # Spans that began after every lane did can neither start one nor be above one.
+        latest = max([lane[0] for lane in lanes.values()], default=0)
+        if min([row.start_ns for row in changed]) > latest:
+            return
+    firsts = {agent: lane for agent, lane in lanes.items() if agent in agents}
     for row in changed:
         lane = firsts.get(row.agent)
         if row.start_ns < lane[0] if lane else row.agent in agents:
@@ -88,7 +94,7 @@ def _note_lanes(tally: Tally, trace: Trace, changed: list[SpanRow]) -> None:
 
 def _with_caller(trace: Trace, agent: str, lane: list[Any]) -> list[Any]:
     row = trace.get(bytes.fromhex(lane[1]))
-    for _ in range(16):  # A lane's first span is at or near its top, and ids may form a cycle.
+    for _ in range(16):  # A lane's first span is at or near its top.
         if row is None or row.agent != agent:
             break
         row = trace.get(row.parent_id)
@@ -101,6 +107,8 @@ def _note_title(tally: Tally, new: Sequence[Arrival]) -> None:
     best = tally.title_rank or [2]
     candidates = []
     for row, (_, raw) in new:
+        if best[0] == 0 and row.start_ns > best[1]:
+            continue
         if not row.parent_id or (row.own_kind is not _TOOL and row.own_kind is not _OTHER):
             rank = [0, row.start_ns, len(row.parent_id)]
             if rank < best:

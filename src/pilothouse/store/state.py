@@ -35,13 +35,30 @@ def _zeros() -> list[int]:
     return list(Sums())
 
 
+#: The next batch mostly continues the traces and sessions of the last few.
+_RECENT = 1024
+_recent: dict[bytes, object] = {}
+
+
 class _Stored:
     @classmethod
     def load(cls, data: bytes) -> Self:
         return cls(**orjson.loads(data))
 
-    def dump(self) -> bytes:
-        return orjson.dumps(self.__dict__)
+    @classmethod
+    def take(cls, data: bytes) -> Self:
+        """As `load`, but it skips the parsing if this is what `put` recently gave."""
+        kept = _recent.pop(data, None)
+        return kept if isinstance(kept, cls) else cls.load(data)
+
+    def put(self) -> bytes:
+        """Its stored form. The object now belongs to the next `take`, so stop changing it."""
+        data = orjson.dumps(self.__dict__)
+        if len(_recent) >= _RECENT:
+            _recent.clear()
+        if len(data) < 2**14:
+            _recent[data] = self
+        return data
 
 
 @dataclass
@@ -70,7 +87,9 @@ class Tally(_Stored):
 
     def copy(self) -> "Tally":
         """A shallow one: replace its lists and dicts rather than change them."""
-        return Tally(**self.__dict__)
+        twin = object.__new__(Tally)
+        twin.__dict__ = self.__dict__.copy()
+        return twin
 
 
 @dataclass
@@ -144,10 +163,10 @@ class SessionState(_Stored):
             self.active_ns = max(self.active_ns, new.start_ns)
         if new.title and (not self.title or new.title_rank <= self.title_rank):
             self.title, self.title_rank = new.title, new.title_rank
-        retag = new.lanes != old.lanes and self._update_lanes(old, new)
-        if new.tags != old.tags and (gained := set(new.tags).difference(self.tags)):
+        retag = new.lanes is not old.lanes and self._update_lanes(old, new)
+        if new.tags is not old.tags and (gained := set(new.tags).difference(self.tags)):
             self.tags, retag = [*self.tags, *gained], True
-        if new.labels != old.labels and not new.labels.items() <= self.labels.items():
+        if new.labels is not old.labels and not new.labels.items() <= self.labels.items():
             self.labels, retag = self.labels | new.labels, True
         return retag
 
