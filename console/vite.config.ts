@@ -13,6 +13,8 @@ export default defineConfig({
     assetsInlineLimit: 0,
     cssTarget: ["chrome123", "firefox125", "safari17.5"],
   },
-  // `npm run dev` shows the data of a `pilothouse serve` on its default port.
-  server: { proxy: { "/api": { target: "http://127.0.0.1:7531", ws: true } } },
+  // `npm run dev` shows the data of a running `pilothouse serve`.
+  server: {
+    proxy: { "/api": { target: `http://127.0.0.1:${process.env.API_PORT ?? 7531}`, ws: true } },
+  },
 });

@@ -10,6 +10,7 @@ from pilothouse import Budget, Plan, StaticPlanner, StopCause, Task, TaskEdge
 from tests.console.sessions import start_run
 from tests.support.browser import accessibility_faults
 from tests.support.server import Server
+from tests.support.waiting import until
 
 PLAN = Plan(
     tasks=[
@@ -73,6 +74,8 @@ def test_a_steer_reaches_the_model_and_gets_its_receipt(page, server):
     assert "Keep it short" in outcome.result(30).output
     expect_status(page, "Completed")
     expect(button(page, "Steer")).to_be_disabled()
+    page.get_by_role("heading", level=1).click()
+    until(lambda: page.keyboard.press("d") or "select=intervention." in page.url)
 
 
 def test_pause_resume_and_cancel_by_key_with_the_plan_in_view(page, server):

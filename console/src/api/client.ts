@@ -36,3 +36,10 @@ export const queries = new QueryClient({
     mutations: { networkMode: "always" },
   },
 });
+
+/** Fetch these queries again. A request in flight may predate the change, so it is let finish. */
+export async function refetch(queryKey: readonly unknown[]): Promise<void> {
+  const join = () => queries.invalidateQueries({ queryKey }, { cancelRefetch: false });
+  if (queries.isFetching({ queryKey })) await join();
+  await join();
+}

@@ -3,7 +3,7 @@ import { setServerTime } from "@/lib/clock";
 import { coalesce } from "@/lib/coalesce";
 import { withParams } from "@/lib/router";
 import { Store } from "@/lib/store";
-import { queries, type Schema } from "./client";
+import { queries, refetch, type Schema } from "./client";
 import type { LiveSession } from "./session";
 
 /** The server speaks at least every 10 s. */
@@ -22,7 +22,7 @@ let failures = 0;
 let heardAt = 0;
 
 /** Any query whose key starts with "sessions" is fetched again when a session changes. */
-const refreshSessions = coalesce(() => queries.invalidateQueries({ queryKey: ["sessions"] }), 700);
+const refreshSessions = coalesce(() => refetch(["sessions"]), 700);
 
 /** Follow one session in full, or none. */
 export function watch(session: LiveSession | null): void {

@@ -30,7 +30,7 @@ function Banner() {
       <Clapperboard aria-hidden />
       <p className="grow">
         <strong>Demo.</strong> Only the model is scripted; the runtime, the server and your controls
-        are real.
+        are real. Try steering it.
       </p>
       <ErrorText error={start.error} />
       <button type="button" disabled={start.isPending} onClick={() => start.mutate()}>
@@ -44,7 +44,9 @@ function Banner() {
 
 /** A newcomer who opens the bare address lands on the latest run. */
 function Landing() {
-  const latest = useSessions({ limit: 1 }).sessions.at(0)?.id;
+  // The list puts waiting sessions first, and one may be left from an earlier demo.
+  const { sessions } = useSessions({});
+  const latest = sessions.toSorted((a, b) => b.started_ms - a.started_ms).at(0)?.id;
   useEffect(() => {
     if (latest) navigate(sessionPath(latest), { replace: true });
   }, [latest]);

@@ -1,32 +1,32 @@
-import { CircleX, Compass, Hand } from "lucide-react";
+import { CircleX, Compass, Hand, type LucideIcon, Unplug } from "lucide-react";
 import type { Schema } from "@/api/client";
-import { count, plural } from "@/lib/format";
-import { Badge } from "@/ui";
+import { plural } from "@/lib/format";
+import { navigate, sessionPath } from "@/lib/router";
+import type { Tone } from "@/ui";
 
-/** Whatever in a session deserves a look. A healthy one shows nothing. */
+/** Whatever in a session deserves a look, each leading to it. A healthy one shows nothing. */
 export function Concerns({ session }: { session: Schema["SessionSummary"] }) {
-  const { pending_approvals, open_drift, error_count, dropped } = session;
+  const { id, status, pending_approvals, open_drift, error_count, dropped } = session;
+  const badge = (amount: number, noun: string, tone: Tone, Icon: LucideIcon, params = {}) =>
+    amount > 0 && (
+      <button
+        type="button"
+        className="badge"
+        data-tone={tone}
+        onClick={() => navigate(sessionPath(id, params))}
+      >
+        <Icon aria-hidden />
+        {plural(amount, noun)}
+      </button>
+    );
+  // The status already tells of a first request.
+  const told = status === "waiting" && pending_approvals === 1;
   return (
     <>
-      {pending_approvals > Number(session.status === "waiting") && (
-        <Badge tone="warn">
-          <Hand aria-hidden />
-          {plural(pending_approvals, "request")}
-        </Badge>
-      )}
-      {open_drift > 0 && (
-        <Badge tone="warn">
-          <Compass aria-hidden />
-          {plural(open_drift, "drift finding")}
-        </Badge>
-      )}
-      {error_count > 0 && (
-        <Badge tone="bad">
-          <CircleX aria-hidden />
-          {plural(error_count, "error")}
-        </Badge>
-      )}
-      {dropped > 0 && <Badge tone="warn">{count(dropped)} dropped by the client</Badge>}
+      {!told && badge(pending_approvals, "request", "warn", Hand)}
+      {badge(open_drift, "drift finding", "warn", Compass, { view: "trajectory" })}
+      {badge(error_count, "error", "bad", CircleX, { find: "error" })}
+      {badge(dropped, "dropped record", "warn", Unplug)}
     </>
   );
 }

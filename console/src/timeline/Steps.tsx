@@ -14,6 +14,7 @@ const ROW = 28;
 export function Steps({ layout, track, live }: { layout: Layout; track: Track; live: boolean }) {
   const { spans, order } = layout;
   const { ref, first, last } = useRows(track.length, ROW);
+  const origin = spans.start[order[0]];
   const titles = new Map(usePlan()?.tasks.map((task) => [task.id, task.title]));
   const selected = spans.find(useSelected("span") ?? "");
   const position = selected === NONE ? NONE : layout.position(track, selected);
@@ -70,7 +71,9 @@ export function Steps({ layout, track, live }: { layout: Layout; track: Track; l
               onClick={() => select("span", span.key)}
             >
               <span className="clip">{span.agent}</span>
-              <span className="faint">{offset(span.start - spans.start[order[0]], 100)}</span>
+              <span className="faint">
+                {offset(span.start - origin, spans.latest - origin < 10_000 ? 1 : 100)}
+              </span>
               <span className="row">
                 <KindIcon kind={span.kind} />
                 <span className="clip">{span.name}</span>

@@ -1,7 +1,7 @@
 /** How the parts of a workspace reach its session's live data. */
 import { useQuery } from "@tanstack/react-query";
 import { createContext, use, useEffect, useState } from "react";
-import { queries, type Schema } from "@/api/client";
+import { refetch, type Schema } from "@/api/client";
 import type { LiveSession } from "@/api/session";
 import { coalesce } from "@/lib/coalesce";
 import type { Layout } from "@/timeline/core/layout";
@@ -50,8 +50,7 @@ export function useSessionQuery<T>(
   const live = useLive();
   const name = JSON.stringify(key);
   useEffect(() => {
-    const queryKey = ["session", live.id, name];
-    const refresh = coalesce(() => queries.invalidateQueries({ queryKey }), 500);
+    const refresh = coalesce(() => refetch(["session", live.id, name]), 500);
     const events = () => live.detail.get()?.runs.reduce((sum, run) => sum + run.event_count, 0);
     const mark = () => (follows === "all" ? live.detail.get() : events());
     let seen = mark();

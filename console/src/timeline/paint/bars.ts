@@ -138,7 +138,8 @@ function paintBar(brush: Brush, scene: Scene, { span, left, top, width, height }
   const room = left + width - x - 3;
   // Half a model's name says less than its sign.
   const hopeless =
-    room < 22 || (fill === "kind-llm" && room < Math.min(60, brush.measure(name, "label")));
+    room < (spans.failed(span) ? 44 : 22) ||
+    (fill === "kind-llm" && room < Math.min(60, brush.measure(name, "label")));
   const used = hopeless ? 0 : brush.text(name, "label", ink, x, y, room);
   if (used === 0) {
     const middle = left + width / 2;

@@ -50,7 +50,7 @@ export function paintGutter(brush: Brush, scene: Scene): void {
     const y = Math.min(Math.max(top, header) + Math.min(15, band.height / 2), bottom - 12);
     if (isSelected(scene, "agent", lane.agent))
       brush.rect("accent-wash", 0, top, GUTTER, band.height);
-    brush.rect("line", 0, bottom - 1, frame.right, 1);
+    if (band !== scene.bands.at(-1)) brush.rect("line", 0, bottom - 1, frame.right, 1);
 
     const failed = lane.failures > 0 ? `${count(lane.failures)} failed` : "";
     const roomy = bottom - y >= 25;
