@@ -28,7 +28,9 @@ class Request:
     ) -> None:
         gate = current_gate()
         self._chat = not isinstance(prompt, str)
-        self._history = [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
+        self._history: list[BaseMessage] = (
+            [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
+        )
         self._memory = memory_of(gate)
         self._messages = self._memory.with_notes(gate.lane, self._history)
         self._notes: list[BaseMessage] = []
