@@ -10,12 +10,16 @@ from opentelemetry.exporter.otlp.proto.grpc.trace_exporter import OTLPSpanExport
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTraceServiceRequest,
+    ExportTraceServiceResponse,
+)
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 import pilothouse
+from pilothouse.otlp import jsonform
 from tests.support.server import PROTOBUF, Server, session_path
 from tests.support.traces import DIALECTS, bodies, expected, request, span
 
@@ -121,6 +125,21 @@ def test_one_bad_span_never_costs_its_batch(shared, trace):
     assert (reply.status, partial.rejected_spans) == (200, 1)
     assert "'bad'" in partial.error_message
     assert shared.session(trace.hex())["span_count"] == 1
+
+
+@pytest.mark.parametrize("kind", [PROTOBUF, JSON])
+def test_a_request_of_many_megabytes_is_stored_whole(shared, trace, kind):
+    ids = [b"short" if n % 500 == 0 else trace for n in range(1, 1501)]
+    padding = {"note": "word " * 700}
+    body = request(*(span(n, 0, padding, trace_id=each) for n, each in enumerate(ids, 1)))
+    if kind == JSON:
+        body = json.dumps(jsonform.write(ExportTraceServiceRequest.FromString(body))).encode()
+    reply = post(shared, body, kind)
+    if kind == JSON:
+        assert reply.json()["partialSuccess"]["rejectedSpans"] == "3"
+    else:
+        assert ExportTraceServiceResponse.FromString(reply.body).partial_success.rejected_spans == 3
+    assert shared.session(trace.hex())["span_count"] == 1497
 
 
 def test_an_empty_request_succeeds(shared):

@@ -110,7 +110,7 @@ class SpanWriter:
     def _take(self, write: Write, entry: TraceEntry, trace_id: bytes) -> Trace:
         if cached := self._cache.pop(entry.key, None):
             version, trace = cached
-            self._cached_spans -= len(trace)
+            self._cached_spans -= _weight(trace)
             if version == entry.version:
                 return trace
         trace = Trace(trace_id)
@@ -119,14 +119,19 @@ class SpanWriter:
         return trace
 
     def _keep(self, key: int, version: int, trace: Trace) -> None:
-        size = len(trace)
+        size = _weight(trace)
         if trace.root and not trace.totals.running and size < _WORTH_KEEPING:
             return
         self._cache[key] = version, trace
         self._cached_spans += size
         # The oldest is not counted, so a small trace never pushes out a huge one in progress.
-        while self._cached_spans - len(next(iter(self._cache.values()))[1]) > CACHED_SPANS:
-            self._cached_spans -= len(self._cache.popitem(last=False)[1][1])
+        while self._cached_spans - _weight(next(iter(self._cache.values()))[1]) > CACHED_SPANS:
+            self._cached_spans -= _weight(self._cache.popitem(last=False)[1][1])
+
+
+def _weight(trace: Trace) -> int:
+    """An empty trace takes about as much memory as three spans."""
+    return len(trace) + 3
 
 
 def mark_open_spans(write: Write, trace: int, *, lost: bool) -> None:
