@@ -1,0 +1,45 @@
+"""What all adapters rely on: detection, and seams."""
+
+import sys
+
+import pytest
+
+import pilothouse
+from pilothouse.adapters.seams import intercept
+from pilothouse.model.errors import MissingExtra
+
+
+def test_an_agent_whose_extra_is_missing_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "pilothouse.adapters.claude", None)
+
+    def factory():
+        from claude_agent_sdk import ClaudeSDKClient
+
+        return ClaudeSDKClient()
+
+    with pytest.raises(MissingExtra, match=r"\[claude\]"):
+        pilothouse.wrap(factory)
+
+
+def test_a_function_is_never_called_to_find_out_what_it_is():
+    calls = []
+    with pytest.raises(pilothouse.UsageError, match="can't be an agent"):
+        pilothouse.wrap(lambda: calls.append(1))
+    assert calls == []
+
+
+def test_a_seam_acts_once_and_only_inside_a_run():
+    class Framework:
+        def speak(self):
+            return "hello"
+
+    def exclaim(original, framework):
+        return original(framework) + "!"
+
+    intercept(Framework, "speak", exclaim)
+    intercept(Framework, "speak", exclaim)
+
+    assert Framework().speak() == "hello"
+    assert pilothouse.wrap(lambda prompt: Framework().speak()).run_sync("Go.").output == "hello!"
+    with pytest.raises(pilothouse.UsageError, match=r"has no Framework\.sing"):
+        intercept(Framework, "sing", exclaim)
