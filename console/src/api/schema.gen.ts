@@ -356,6 +356,86 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/flows/{session_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Flow
+         * @description The session's tool calls as a Mermaid state diagram.
+         */
+        get: operations["get_flow_api_v1_flows__session_id__get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/log": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Log
+         * @description Every finished tool call, with its arguments and its result.
+         */
+        get: operations["get_log_api_v1_sessions__session_id__log_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/graph": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Graph
+         * @description Who called whom, how often and for how long.
+         */
+        get: operations["get_graph_api_v1_sessions__session_id__graph_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/sequence": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Sequence
+         * @description A stretch of the calls between agents, in order.
+         */
+        get: operations["get_sequence_api_v1_sessions__session_id__sequence_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/sessions/{session_id}/interventions": {
         parameters: {
             query?: never;
@@ -701,6 +781,26 @@ export interface components {
              */
             marked_only?: boolean;
         };
+        /** CallGraph */
+        CallGraph: {
+            /** Nodes */
+            nodes: components["schemas"]["GraphNode"][];
+            /** Edges */
+            edges: components["schemas"]["GraphEdge"][];
+            /** Omitted */
+            omitted: number;
+        };
+        /** CallSequence */
+        CallSequence: {
+            /** Participants */
+            participants: (string | null)[];
+            /** Total */
+            total: number;
+            /** Offset */
+            offset: number;
+            /** Steps */
+            steps: components["schemas"]["SequenceStep"][];
+        };
         /**
          * Columns
          * @description Lists of equal length, in no set order. A span is known by its `trace` and `span_id`.
@@ -945,12 +1045,164 @@ export interface components {
             /** Stands */
             stands: boolean;
         };
+        /** Flow */
+        Flow: {
+            /** Session Id */
+            session_id: string;
+            /** Diagram */
+            diagram: string;
+            metadata: components["schemas"]["FlowMetadata"];
+            /** States */
+            states: components["schemas"]["FlowState"][];
+        };
+        /** FlowMetadata */
+        FlowMetadata: {
+            /** Session Id */
+            session_id: string;
+            /** Benchmark Id */
+            benchmark_id: string | null;
+            /** State Count */
+            state_count: number;
+            /** Tool Count */
+            tool_count: number;
+            /** Failed Count */
+            failed_count: number;
+            /** Execution Time Ms */
+            execution_time_ms: number;
+            /** Summary */
+            summary: string | null;
+        };
+        /** FlowState */
+        FlowState: {
+            /** Id */
+            id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "prompt" | "calls" | "gap" | "fork" | "join" | "outcome";
+            /**
+             * Title
+             * @default
+             */
+            title: string;
+            /**
+             * Status
+             * @default
+             */
+            status: string;
+            /**
+             * Count
+             * @default 0
+             */
+            count: number;
+            /** Lines */
+            lines: string[];
+            /**
+             * Error
+             * @default
+             */
+            error: string;
+            /**
+             * Footer
+             * @default
+             */
+            footer: string;
+            /**
+             * Span Id
+             * @default
+             */
+            span_id: string;
+            /** After */
+            after: string[];
+        };
         /** GoalView */
         GoalView: {
             /** Id */
             id: string;
             /** Summary */
             summary: string;
+        };
+        /** GraphEdge */
+        GraphEdge: {
+            /**
+             * Calls
+             * @default 0
+             */
+            calls: number;
+            /**
+             * Failed
+             * @default 0
+             */
+            failed: number;
+            /**
+             * Open
+             * @default 0
+             */
+            open: number;
+            /**
+             * Total Ms
+             * @default 0
+             */
+            total_ms: number;
+            /** Source */
+            source: string;
+            /** Target */
+            target: string;
+            /** Handoff */
+            handoff: boolean;
+        };
+        /** GraphNode */
+        GraphNode: {
+            /**
+             * Calls
+             * @default 0
+             */
+            calls: number;
+            /**
+             * Failed
+             * @default 0
+             */
+            failed: number;
+            /**
+             * Open
+             * @default 0
+             */
+            open: number;
+            /**
+             * Total Ms
+             * @default 0
+             */
+            total_ms: number;
+            /** Id */
+            id: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "request" | "agent" | "tool" | "llm";
+            /** Name */
+            name: string;
+            /**
+             * Tool Calls
+             * @default 0
+             */
+            tool_calls: number;
+            /**
+             * Llm Calls
+             * @default 0
+             */
+            llm_calls: number;
+            /**
+             * Failed Steps
+             * @default 0
+             */
+            failed_steps: number;
+            /**
+             * Active
+             * @default false
+             */
+            active: boolean;
         };
         /** Image */
         Image: {
@@ -1031,10 +1283,7 @@ export interface components {
              * @default
              */
             task_id: string;
-            /**
-             * Span Ids
-             * @default []
-             */
+            /** Span Ids */
             span_ids: string[];
             /**
              * Count
@@ -1063,10 +1312,7 @@ export interface components {
             edits_json: string;
             /** Revision Index */
             revision_index: number | null;
-            /**
-             * Effects
-             * @default []
-             */
+            /** Effects */
             effects: components["schemas"]["Effect"][];
         };
         /**
@@ -1098,6 +1344,32 @@ export interface components {
             /** Approvals */
             approvals: components["schemas"]["ApprovalView"][] | null;
             session: components["schemas"]["SessionUpdate"] | null;
+        };
+        /** LoggedCall */
+        LoggedCall: {
+            /** Tool Name */
+            tool_name: string;
+            /**
+             * Start Time
+             * Format: date-time
+             */
+            start_time: string;
+            /**
+             * End Time
+             * Format: date-time
+             */
+            end_time: string;
+            /** Params */
+            params: unknown;
+            /** Result */
+            result: unknown;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "success" | "error";
+            /** Error */
+            error: string | null;
         };
         /** MarkRequest */
         MarkRequest: {
@@ -1372,6 +1644,30 @@ export interface components {
             /** Ended Ms */
             ended_ms: number | null;
         };
+        /** SequenceStep */
+        SequenceStep: {
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "call" | "return" | "handoff" | "tool";
+            /** Source */
+            source: string | null;
+            /** Target */
+            target: string | null;
+            /** Name */
+            name: string;
+            /** Status */
+            status: string;
+            /** Span Id */
+            span_id: string;
+            /** Time Ms */
+            time_ms: number;
+            /** Duration Ms */
+            duration_ms: number | null;
+            /** Busy */
+            busy: string[];
+        };
         /** ServerInfo */
         ServerInfo: {
             /** Version */
@@ -1440,6 +1736,24 @@ export interface components {
             runs: components["schemas"]["RunView"][];
             /** Uncontrollable */
             uncontrollable: string | null;
+        };
+        /** SessionLog */
+        SessionLog: {
+            /** Session Id */
+            session_id: string;
+            /** Benchmark Id */
+            benchmark_id: string | null;
+            /**
+             * Start Time
+             * Format: date-time
+             */
+            start_time: string;
+            /** End Time */
+            end_time: string | null;
+            /** Status */
+            status: ("success" | "error") | null;
+            /** Tools */
+            tools: components["schemas"]["LoggedCall"][];
         };
         /**
          * SessionStatus
@@ -2502,6 +2816,138 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_flow_api_v1_flows__session_id__get: {
+        parameters: {
+            query?: {
+                /** @description mermaid gives the diagram alone, as text. */
+                format?: "json" | "mermaid";
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Flow"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_log_api_v1_sessions__session_id__log_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SessionLog"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_graph_api_v1_sessions__session_id__graph_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallGraph"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_sequence_api_v1_sessions__session_id__sequence_get: {
+        parameters: {
+            query?: {
+                /** @description Also list tool calls. */
+                tools?: boolean;
+                offset?: number;
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CallSequence"];
+                };
             };
             /** @description Client Error */
             "4XX": {

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pilothouse.cli import calibrate, connect, demo, serve, sessions, tail, transfer
+from pilothouse.cli import calibrate, connect, demo, flow, serve, sessions, tail, transfer
 from pilothouse.model.errors import PilothouseError
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app.command()(serve.serve)
 app.command()(connect.connect)
 app.command()(sessions.sessions)
 app.command()(tail.tail)
+app.command()(flow.flow)
 app.command()(calibrate.calibrate)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)

@@ -6,6 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
+from pilothouse.model.text import counted as counted
+from pilothouse.model.text import duration as duration
+
 if TYPE_CHECKING:
     from rich.progress import Progress
 
@@ -30,25 +33,12 @@ def print_json(value: Any) -> None:
     sys.stdout.buffer.flush()
 
 
-def duration(ms: float) -> str:
-    if ms < 1000:
-        return f"{ms:.0f} ms"
-    if ms < 60_000:
-        return f"{ms / 1000:.1f} s"
-    hours, seconds = divmod(round(ms / 1000), 3600)
-    return f"{hours}h {seconds // 60:02}m" if hours else f"{seconds // 60}m {seconds % 60:02}s"
-
-
 def cost(session: dict[str, Any]) -> str:
     """A plus marks a sum that leaves out calls with no known price."""
     if (dollars := session["cost_usd"]) is None:
         return "unknown" if session["unpriced_calls"] else ""
     shown = "<$0.0001" if 0 < dollars < 0.0001 else f"${dollars:,.{2 if dollars >= 1 else 4}f}"
     return shown + "+" * bool(session["unpriced_calls"])
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def progress() -> "Progress":

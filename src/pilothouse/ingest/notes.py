@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from sqlalchemy import delete, select
+from sqlalchemy import Row, delete, select
 
 from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import MAX_NOTE_BYTES
@@ -19,6 +19,7 @@ from pilothouse.store.schema import notes, traces
 from pilothouse.store.state import SessionState
 from pilothouse.store.writer import Write
 
+_FIELDS = ("id", "target", "target_id", "text", "author", "created_ns")
 _LAST_MS = 2**63 // 10**6
 
 
@@ -30,11 +31,6 @@ class Note:
     text: str
     author: str
     created_ns: int
-
-    @classmethod
-    def from_export(cls, line: dict[str, Any]) -> Self:
-        texts = {name: str(line[name]) for name in ("id", "target", "target_id", "text", "author")}
-        return cls(**texts, created_ns=int(line["created_ns"]) % 2**63)
 
     def checked(self, masker: Masker) -> Self:
         """As it may be stored. Raises `UsageError`."""
@@ -67,6 +63,17 @@ def remove(write: Write, session_id: str, note_id: str) -> None:
     if not write.db.execute(delete(notes).where(notes.c.id == note_id, belongs_to(key))).rowcount:
         raise NotFound(f"This session has no note {note_id!r}.")
     _tell_viewers(write, key)
+
+
+def to_export(session_id: str, row: Row[Any]) -> dict[str, str]:
+    return {"session_id": session_id} | {name: str(getattr(row, name)) for name in _FIELDS}
+
+
+def from_export(line: dict[str, Any], masker: Masker) -> tuple[str, Note]:
+    """The session's id, and the note."""
+    fields: dict[str, Any] = {name: str(line[name]) for name in _FIELDS}
+    fields["created_ns"] = int(line["created_ns"]) % 2**63
+    return str(line["session_id"]), Note(**fields).checked(masker)
 
 
 def _tell_viewers(write: Write, session: int) -> None:

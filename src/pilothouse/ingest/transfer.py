@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sqlalchemy import Connection, select, update
 
-from pilothouse.ingest import liveness
+from pilothouse.ingest import liveness, notes
 from pilothouse.ingest.controls import ADD_CONTROL, ADD_RECEIPT, RUN_ENDED, Sealed, seal
 from pilothouse.ingest.intake import Accepted, Intake
 from pilothouse.ingest.ledger import Ledger
@@ -26,6 +26,7 @@ from pilothouse.otlp import jsonform, wire
 from pilothouse.otlp.problems import BadRequest, Rejections
 from pilothouse.store import blobs, blocks, controls, runs, sessions
 from pilothouse.store.controls import Stage
+from pilothouse.store.notes import of_session as stored_notes
 from pilothouse.store.schema import approvals, logs, spans, traces
 from pilothouse.store.state import Tally
 from pilothouse.store.store import Store
@@ -58,6 +59,8 @@ def _lines(db: Connection, session_id: str) -> Iterator[dict[str, Any]]:
         said = [{"run_id": r.run_id, "state": r.state, "detail": r.detail} for r in receipts]
         times = {"created_ns": str(row.created_ns), "updated_ns": str(row.updated_ns)}
         yield {"control": {"message": orjson.loads(row.message), "receipts": said, **times}}
+    for row in stored_notes(db, key):
+        yield {"note": notes.to_export(session_id, row)}
 
 
 def _packed(db: Connection, owners: dict[int, int], *, whole: bool) -> Iterator[bytes]:
@@ -86,6 +89,8 @@ class _Parsed:
     logs: list[bytes] = field(default_factory=list)
     events: list[Event] = field(default_factory=list)
     controls: list[_PastControl] = field(default_factory=list)
+    #: Each after its session's id.
+    written: list[tuple[str, notes.Note]] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     rejected: Rejections = field(default_factory=Rejections)
 
@@ -138,10 +143,12 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
                 for r in receipts
             ]
             parsed.controls.append(_PastControl(seal(sent, masker), sent.approval_id, times, said))
+        case {"note": note}:
+            parsed.written.append(notes.from_export(note, masker))
         case {"pilothouse_export": _}:
             pass
         case _:
-            raise ValueError("it holds no spans, log records, event or control")
+            raise ValueError("it holds no spans, log records, event, control or note")
 
 
 def _store_rest(write: Write, parsed: _Parsed) -> None:
@@ -151,6 +158,9 @@ def _store_rest(write: Write, parsed: _Parsed) -> None:
     for control in parsed.controls:
         if not controls.find(write.db, control.sealed.id):
             _store_control(write, control)
+    for session_id, note in parsed.written:
+        if sessions.find(write.db, session_id):
+            notes.add(write, session_id, note)
 
 
 def _store_control(write: Write, control: _PastControl) -> None:

@@ -40,6 +40,19 @@ def shorten(text: str, limit: int) -> str:
     return (whole if whole and len(kept) - len(whole) <= 100 else kept) + "…"
 
 
+def duration(ms: float) -> str:
+    if ms < 1000:
+        return f"{ms:.0f} ms"
+    if ms < 60_000:
+        return f"{ms / 1000:.1f} s"
+    hours, seconds = divmod(round(ms / 1000), 3600)
+    return f"{hours}h {seconds // 60:02}m" if hours else f"{seconds // 60}m {seconds % 60:02}s"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A " Did you mean …?" for the end of an error message, if something known is close."""
     close = get_close_matches(word, list(known), n=1)

@@ -14,6 +14,7 @@ from pilothouse.server.identity import caller
 from pilothouse.server.messages import Problem
 from pilothouse.server.routes import (
     approvals,
+    calls,
     controls,
     drift,
     notes,
@@ -33,6 +34,7 @@ ROUTERS = [
     controls.router,
     approvals.router,
     drift.router,
+    calls.router,
     story.router,
     notes.router,
     sockets.router,

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal
 
+from pydantic import Field
+
 from pilothouse.model.control import ApprovalKind, ControlKind, ControlState, Decision
 from pilothouse.model.drift import Level, Severity
 from pilothouse.model.v1 import events_pb2 as pb
@@ -65,7 +67,7 @@ class Intervention(Shape):
     author: str = ""
     agent: str = ""
     task_id: str = ""
-    span_ids: list[str] = []
+    span_ids: list[str] = Field(default_factory=list)
     #: How often a finding's condition was seen.
     count: int = 1
     finding_id: str = ""
@@ -74,7 +76,7 @@ class Intervention(Shape):
     arguments_json: str = ""
     edits_json: str = ""
     revision_index: int | None = None
-    effects: list[Effect] = []
+    effects: list[Effect] = Field(default_factory=list)
 
 
 def interventions(

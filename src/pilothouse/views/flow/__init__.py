@@ -1,0 +1,1 @@
+"""A session's tool calls as a state diagram."""
