@@ -8,7 +8,7 @@ from google.adk.apps import App
 from google.adk.events import Event
 from google.adk.plugins import BasePlugin
 from google.adk.runners import InMemoryRunner
-from google.adk.tools import AgentTool, FunctionTool, exit_loop, request_input
+from google.adk.tools import AgentTool, FunctionTool, exit_loop, google_search, request_input
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import START, FunctionNode, Workflow
 from google.genai import types
@@ -345,6 +345,17 @@ async def test_a_toolsets_tools_are_gated_and_it_is_closed(agent, send, sent):
     outcome = await pilothouse.run(lead, "Go.", planner=PassthroughPlanner(), approve="send")
 
     assert (outcome.output, sent) == ("Over.", ["closed"])
+
+
+async def test_approval_of_a_tool_that_the_provider_runs_is_refused(agent, model):
+    def add_search(callback_context, llm_request):
+        llm_request.config.tools = [types.Tool(google_search=types.GoogleSearch())]
+
+    with pytest.raises(UsageError, match="google_search"):
+        pilothouse.wrap(agent("lead", tools=[google_search]), approve="*")
+    hidden = agent("lead", before_model_callback=add_search)
+    assert "google_search" in (await rig_for(hidden, approve="*").start()).reason
+    assert model.requests == []
 
 
 def test_wrap_flags_a_pattern_that_matches_no_tool_and_refuses_a_second_wrap(agent, send, caplog):

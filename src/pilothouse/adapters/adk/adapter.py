@@ -27,6 +27,14 @@ from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
+_BUILT_IN = {
+    "EnterpriseWebSearchTool",
+    "GoogleMapsGroundingTool",
+    "GoogleSearchTool",
+    "UrlContextTool",
+    "VertexAiSearchTool",
+}
+
 
 def adapt(agent: object) -> "ADKAdapter | None":
     return ADKAdapter(agent) if isinstance(agent, BaseNode | App | ADKRunner) else None
@@ -64,6 +72,7 @@ class ADKAdapter:
             unsupported={"rewind_to": "An ADK tree chooses its own order."},
             options=("user_id", "state_delta", "run_config", CALLER),
             tool_names=_tool_names(nodes),
+            hosted_tools=set(_hosted_tools(nodes)),
         )
         thinkers = [node for node in nodes if isinstance(node, LlmAgent)]
         self._lender = min(thinkers, key=lambda agent: not agent.model, default=None)
@@ -135,6 +144,18 @@ def _walk(node: BaseNode, seen: set[int]) -> Iterator[BaseNode]:
     for child in (*getattr(node, "sub_agents", ()), *graph, *held):
         if isinstance(child, BaseNode):
             yield from _walk(child, seen)
+
+
+def _hosted_tools(nodes: Sequence[BaseNode]) -> Iterator[str]:
+    """What runs with no tool call. A search that may bypass the provider's limit becomes one."""
+    for agent in (node for node in nodes if isinstance(node, LlmAgent)):
+        if agent.code_executor:
+            yield "code_execution"
+        for tool in agent.tools:
+            if type(tool).__name__ in _BUILT_IN and not getattr(
+                tool, "bypass_multi_tools_limit", 0
+            ):
+                yield getattr(tool, "name", "")
 
 
 def _tool_names(nodes: Sequence[BaseNode]) -> set[str] | None:

@@ -49,7 +49,10 @@ async def _generate(gate: Gate, model: str, request: LlmRequest, responses: Resp
         turn.brief(request)
     else:
         turn = None  # a summary of the history, or a tool's own use of a model
-    call = await gate.model_call(model, input=content.messages(request)).start()
+    hosted = content.hosted_tools(request)
+    call = await gate.model_call(
+        model, input=content.messages(request), hosted_tools=hosted
+    ).start()
     seen: list[LlmResponse] = []
     sent, whole = 0, True
     try:

@@ -84,6 +84,16 @@ def messages(request: LlmRequest) -> list[Message]:
     return listed
 
 
+def hosted_tools(request: LlmRequest) -> list[str]:
+    """The tools in a request that its provider runs."""
+    return [
+        name
+        for tool in request.config.tools or ()
+        if isinstance(tool, types.Tool) and not tool.function_declarations
+        for name in tool.model_fields_set - {"function_declarations", "computer_use"}
+    ]
+
+
 def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
     """Keep a reply, which a stream gives in pieces and then, as a rule, again whole."""
     whole: list[types.Part] = []
