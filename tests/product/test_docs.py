@@ -12,7 +12,7 @@ from tests.support.waiting import free_port
 ROOT = Path(__file__).parents[2]
 
 
-@pytest.mark.parametrize("page", ["runtime", "control", "extending"])
+@pytest.mark.parametrize("page", ["runtime", "control", "extending", "drift"])
 def test_the_code_runs(page, tmp_path):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.DOTALL)
     assert blocks
