@@ -25,12 +25,13 @@ _SPENDS = {
 }
 #: For a call that reports no usage, which must not be free.
 _CHARACTERS_PER_TOKEN = 4
+_UNLIMITED = Budget()
 
 
 class Meter:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._budget = run.policy.budget or Budget()
+        self._budget = run.policy.budget or _UNLIMITED
         self._prices = Prices(self._budget.prices)
         self._models_in_flight = 0
         #: A top-up has been asked for, and everything waits for the answer.

@@ -74,10 +74,10 @@ class Runner:
         self.goal_deriver = goal_deriver or LiteralGoalDeriver()
         self.max_task_invocations = max_task_invocations
         self.traits: AgentTraits = getattr(agent, "traits", AgentTraits())
-        self._tools = reporting_tools(drift_self_reporting)
+        self.reporting_tools = reporting_tools(drift_self_reporting)
         self._wiring = Wiring(sinks or (), control, steerer or DefaultSteerer(), Policy(**policy))
         self._conversations = Conversations()
-        _check_enforceable(self._wiring.policy, self.traits)
+        check_enforceable(self._wiring.policy, self.traits)
 
     @property
     def sinks(self) -> list[EventSink]:
@@ -91,6 +91,10 @@ class Runner:
     @property
     def steerer(self) -> Steerer:
         return self._wiring.steerer
+
+    @property
+    def policy(self) -> Policy:
+        return self._wiring.policy
 
     @property
     def name(self) -> str:
@@ -127,6 +131,8 @@ class Runner:
             unsupported=self.traits.unsupported,
         )
         run.session.state.update(options)
+        if session_id or self._wiring.session_id:
+            run.session.history = self._conversations.history(run.session.id)
         return await self._conduct(run, source)
 
     def run_sync(self, user_input: str | Sequence[Goal], **options: Any) -> ExecutionOutcome:
@@ -160,6 +166,7 @@ class Runner:
                 source = goals or self.goal_deriver
                 await recovery.restore_predicates(session, events, source)
                 session.state.update(options)
+                session.history = self._conversations.history(session.id)
                 run = self._wiring.connect(session, [journal] if journal is opened else [])
                 run.begin(None)
                 return await self._conduct(run, source)
@@ -195,13 +202,12 @@ class Runner:
 
     async def _conduct(self, run: Run, goals: Sequence[Goal] | GoalDeriver) -> ExecutionOutcome:
         session = run.session
-        session.history = self._conversations.history(session.id)
         job = Job(
             run=run,
             agent=self.agent,
             traits=self.traits,
             planner=self.planner,
-            tools=self._tools,
+            tools=self.reporting_tools,
             max_task_invocations=self.max_task_invocations,
         )
         try:
@@ -221,7 +227,7 @@ def _checked_goals(goals: object) -> list[Goal]:
     raise UsageError(f"run takes a string or a list of Goals, not {type(goals).__name__}.")
 
 
-def _check_enforceable(policy: Policy, traits: AgentTraits) -> None:
+def check_enforceable(policy: Policy, traits: AgentTraits) -> None:
     """Refuse a safety option that this agent could slip past, and flag one that may be a typo."""
     wanted = [*(policy.budget.limits if policy.budget else ()), *(["approve"] * bool(policy.rules))]
     for option in wanted:

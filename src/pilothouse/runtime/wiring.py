@@ -42,6 +42,11 @@ class Wiring:
         self._waiting = [told(policy.on_waiting)] if policy.on_waiting else []
         self._queues: dict[int, QueuedSink] = {}
 
+    @property
+    def session_id(self) -> str | None:
+        """The one that a sink's client was given, if any."""
+        return next(filter(None, (getattr(sink, "session_id", None) for sink in self.sinks)), None)
+
     def start(
         self,
         text: str,
@@ -52,8 +57,7 @@ class Wiring:
         unsupported: Mapping[str, str],
     ) -> Run:
         """A run that has begun. Its session id is the one given, else a sink's, else new."""
-        from_sinks = (getattr(sink, "session_id", None) for sink in self.sinks)
-        session_id = session_id or next(filter(None, from_sinks), None) or new_id()
+        session_id = session_id or self.session_id or new_id()
         run = self.connect(Session(id=clean(str(session_id)), run_id=new_id(), agent=agent))
         started = pb.RunStarted(
             input=clean(text),
