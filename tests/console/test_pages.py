@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect
 
 import pilothouse
-from tests.console.sessions import send, start_run, step
+from tests.console.sessions import start_run
 from tests.support.browser import CONSOLE, accessibility_faults
 from tests.support.server import Server
 
@@ -39,15 +39,22 @@ def three_sessions(server):
     waiting.result(30)
 
 
-def test_a_new_server_shows_how_to_connect_and_then_the_first_session(page, tmp_path):
+def test_a_new_server_shows_lines_that_work_as_pasted(page, tmp_path):
     with Server(tmp_path) as empty:
         page.goto(empty.url)
         expect(page.get_by_text(f'server_addr="{empty.url}"')).to_be_visible()
         expect(page.get_by_text(f"OTEL_EXPORTER_OTLP_ENDPOINT={empty.url}")).to_be_visible()
         assert accessibility_faults(page) == []
 
-        send(empty, [step("first", 1, "hello", 0, 1)])
-        titles(page).click()
+        pasted = [sys.executable, "-c", page.locator("pre").first.inner_text()]
+        with subprocess.Popen(pasted, stdout=subprocess.PIPE, text=True) as program:
+            try:
+                titles(page).click()
+                page.get_by_label("Your answer").fill("May")
+                page.keyboard.press("Enter")
+                assert program.communicate(timeout=30)[0] == "May\n"
+            finally:
+                program.kill()
         page.get_by_role("button", name="Delete this session").click()
         page.get_by_role("dialog").get_by_role("button", name="Delete").click()
         expect(page.get_by_text("Nothing on the horizon yet")).to_be_visible()

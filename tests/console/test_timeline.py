@@ -75,6 +75,30 @@ def test_a_click_selects_a_bar_and_the_address_keeps_it(page, trip):
     assert accessibility_faults(page) == []
 
 
+def test_the_pointer_hovers_zooms_pans_and_jumps(page, trip):
+    def failure_starts():
+        return min(x for x, _ in coloured(page, "bad-fill"))
+
+    page.goto(trip)
+    fitted = failure_starts()
+    box = page.locator(".chart canvas").bounding_box()
+    x, y = box["x"] + fitted + 40, box["y"] + coloured(page, "bad-fill")[0][1] + 5
+    page.mouse.move(x, y)
+    expect(page.get_by_role("tooltip")).to_contain_text("find_flights2.0 s")
+
+    page.mouse.wheel(0, -100)
+    zoomed = until(lambda: (now := failure_starts()) < fitted - 10 and now)
+    page.mouse.down()
+    page.mouse.move(x + 60, y)
+    page.mouse.up()
+    until(lambda: failure_starts() == pytest.approx(zoomed + 60, abs=2))
+    assert "select=" not in page.url
+
+    minimap = page.locator(".minimap canvas")
+    minimap.click(position={"x": minimap.bounding_box()["width"] - 5, "y": 10})
+    until(lambda: not page.evaluate(COLOURED, "bad-fill"))
+
+
 def test_controls_say_why_they_are_off(page, server, trip):
     page.goto(trip)
     reason = server.session("trip")["uncontrollable"]
@@ -128,7 +152,8 @@ def test_a_deep_chain_opens_on_its_innermost_span(page, server):
     send(server, chain)
     page.goto(f"/sessions/deep?select=span.{(1000).to_bytes(8).hex()}")
     expect(inspector(page).get_by_role("heading", name="level 1000")).to_be_visible()
-    until(lambda: page.locator(".chart").evaluate("chart => chart.scrollTop") > 20_000)
+    chart = page.locator(".chart")
+    until(lambda: chart.evaluate("chart => chart.scrollTop / chart.scrollHeight") > 0.95)
 
 
 def test_a_running_bar_grows_and_a_dropped_page_catches_up(page, server):

@@ -217,6 +217,11 @@ function Raw({ detail }: { detail: Detail }) {
           >
             <JsonTree value={detail.attributes} />
           </Section>
+          {detail.events.length > 0 && (
+            <Section title="Events">
+              <JsonTree value={detail.events} />
+            </Section>
+          )}
           <Section title="Resource">
             <JsonTree value={detail.resource} />
           </Section>

@@ -4,11 +4,14 @@ import { CodeBlock, Empty } from "@/ui";
 /** The first thing that a new server shows: how to send it something. */
 export function Connect() {
   const address = document.baseURI.replace(/\/$/, "");
-  const python = `import pilothouse
+  const python = `import asyncio, pilothouse
+
+async def agent(prompt: str) -> str:  # or your own
+    return await pilothouse.ask_human("Which month?")
 
 runner = pilothouse.wrap(agent)
 runner = pilothouse.observe(runner, server_addr="${address}")
-outcome = await runner.run("Plan a weekend in Lisbon")`;
+print(asyncio.run(runner.run("Plan a weekend in Lisbon")).output)`;
   const otlp = `export OTEL_EXPORTER_OTLP_ENDPOINT=${address}
 export OTEL_EXPORTER_OTLP_PROTOCOL=http/protobuf`;
   return (

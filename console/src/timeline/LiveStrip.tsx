@@ -3,10 +3,11 @@ import { Elapsed, KindIcon, toneOf } from "@/ui";
 import { useSession } from "@/workspace/context";
 import { select } from "@/workspace/selection";
 import type { Layout } from "./core/layout";
+import { STATUSES } from "./core/table";
 
 const MOST = 12;
 
-/** What each agent is doing now: its longest-running span that is not just waiting on another. */
+/** What each agent is doing now: a wait for a person, else its oldest innermost span. */
 export function LiveStrip({ layout }: { layout: Layout }) {
   const { status } = useSession();
   const { spans } = layout;
@@ -19,7 +20,10 @@ export function LiveStrip({ layout }: { layout: Layout }) {
       <span className="eyebrow">Now</span>
       {busy.slice(0, MOST).map((lane) => {
         const doing = byLane.get(lane)!;
-        const span = spans.get(doing.reduce((a, b) => (spans.start[b] < spans.start[a] ? b : a)));
+        const waiting = doing.find((index) => STATUSES[spans.status[index]] === "waiting");
+        const span = spans.get(
+          waiting ?? doing.reduce((a, b) => (spans.start[b] < spans.start[a] ? b : a)),
+        );
         const between = span.kind === "agent" || span.kind === "other";
         return (
           <button

@@ -96,7 +96,9 @@ export class Brush {
   text(text: string, font: Font, color: string, x: number, y: number, room = Infinity): number {
     let shown = text.slice(0, 200);
     if (this.measure(shown, font) > room) {
-      const cut = (length: number) => `${text.slice(0, length).trimEnd()}…`;
+      // Agents' names often differ only at the end.
+      const tail = font === "name" ? text.slice(-6) : "";
+      const cut = (length: number) => `${text.slice(0, length).trimEnd()}…${tail}`;
       const length = firstIndex(0, shown.length, (n) => this.measure(cut(n + 1), font) > room);
       if (length < 3) return 0;
       shown = cut(length);

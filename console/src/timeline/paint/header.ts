@@ -88,9 +88,14 @@ function paintAxis(brush: Brush, scene: Scene): void {
   }
 }
 
-function paintPlumb(brush: Brush, { frame, height }: Scene, time: number, color: string): void {
+function paintPlumb(
+  brush: Brush,
+  { frame, header, height }: Scene,
+  time: number,
+  color: string,
+): void {
   const x = frame.x(time);
   if (x < frame.left) return;
-  brush.rect(color, x - 0.75, AXIS - 4, 1.5, height);
-  brush.fill(color, (path) => path.arc(x, AXIS - 4, 3.5, 0, 2 * Math.PI));
+  brush.rect(color, x - 0.75, header, 1.5, height);
+  brush.fill(color, (path) => path.arc(x, header, 3.5, 0, 2 * Math.PI));
 }
