@@ -1,5 +1,5 @@
 /** The console's pages, in the order of the rail. One line adds one. */
-import { Inbox, List, type LucideIcon, Settings } from "lucide-react";
+import { Inbox, List, type LucideIcon, Settings, Workflow } from "lucide-react";
 import { type ComponentType, lazy } from "react";
 import { InboxPage, PendingCount } from "./requests/InboxPage";
 import { SessionsPage } from "./sessions/SessionsPage";
@@ -17,5 +17,6 @@ interface PageEntry {
 export const PAGES: PageEntry[] = [
   { path: "/sessions", title: "Sessions", icon: List, view: SessionsPage },
   { path: "/inbox", title: "Inbox", icon: Inbox, view: InboxPage, badge: PendingCount },
+  { path: "/flows", title: "Flows", icon: Workflow, view: lazy(() => import("./flow/FlowsPage")) },
   { path: "/settings", title: "Settings", icon: Settings, view: lazy(() => import("./settings/SettingsPage")) },
 ];

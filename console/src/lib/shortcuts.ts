@@ -19,6 +19,7 @@ export const SHORTCUTS = {
   nextView: { group: "Session", keys: ["v"], label: "Next view" },
   previousView: { group: "Session", keys: ["V"], label: "Previous view" },
   inspector: { group: "Session", keys: ["\\"], label: "Show or hide the inspector" },
+  note: { group: "Session", keys: ["n"], label: "Write a note on the selection" },
   deselect: { group: "Session", keys: ["Escape"], label: "Clear the selection" },
 
   zoomIn: { group: "Timeline", keys: ["+", "="], label: "Zoom in" },
@@ -35,6 +36,10 @@ export const SHORTCUTS = {
   criticalPath: { group: "Timeline", keys: ["c"], label: "Show the critical path" },
   idle: { group: "Timeline", keys: ["w"], label: "Collapse idle time" },
   steps: { group: "Timeline", keys: ["t"], label: "Make room for the list of steps" },
+
+  previousRevision: { group: "Plan", keys: [","], label: "Earlier revision" },
+  nextRevision: { group: "Plan", keys: ["."], label: "Later revision" },
+  rewind: { group: "Plan", keys: ["r"], label: "Rewind to the selected task" },
 
   approve: { group: "Requests", keys: ["A"], label: "Approve, or write the answer" },
   edit: { group: "Requests", keys: ["E"], label: "Edit the arguments" },

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, and_, bindparam, case, func, or_, select
+from sqlalchemy import Connection, Integer, and_, bindparam, case, func, or_, select
 
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.store.dialect import Statement
@@ -59,7 +59,7 @@ def _columns(names: tuple[str, ...]) -> list[Any]:
     return [spans.c[name] for name in names]
 
 
-_session = bindparam("session")
+_session = bindparam("session", type_=Integer)
 _parent = spans.alias("parent")
 _is_parent = and_(_parent.c.trace == spans.c.trace, _parent.c.span_id == spans.c.parent_id)
 

@@ -41,14 +41,14 @@ def call_sequence(
     crossings: Sequence[Crossing], tools: Sequence[ToolRow], offset: int, limit: int
 ) -> CallSequence:
     entries: list[_Entry] = [(c.start_ns, 2, "tool", c.agent, c.agent, c) for c in tools]
-    for source, target, handoff, span in passages(crossings):
+    for caller, callee, handoff, span in passages(crossings):
         # Of two that start together, the one from outside comes first, and returns last.
-        outer = source is None
+        outer = caller is None
         kind: Kind = "handoff" if handoff else "call"
-        entries.append((span.start_ns, 0 if outer else 1, kind, source, target, span))
+        entries.append((span.start_ns, 0 if outer else 1, kind, caller, callee, span))
         if span.end_ns and not handoff:
             rank = -1 if span.end_ns > span.start_ns and not outer else 3 + outer
-            entries.append((span.end_ns, rank, "return", target, source, span))
+            entries.append((span.end_ns, rank, "return", callee, caller, span))
     entries.sort(key=itemgetter(0, 1))
 
     participants = dict.fromkeys(end for entry in entries for end in entry[3:5])

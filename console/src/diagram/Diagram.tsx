@@ -1,0 +1,186 @@
+import "./diagram.css";
+
+import { Maximize, ZoomIn, ZoomOut } from "lucide-react";
+import {
+  type ReactNode,
+  useEffect,
+  useId,
+  useLayoutEffect,
+  useMemo,
+  useRef,
+  useState,
+} from "react";
+import { useShortcut } from "@/lib/shortcuts";
+import { clamp } from "@/timeline/core/search";
+import { Button, type Tone } from "@/ui";
+import { place, type Size, type Structure } from "./layout";
+
+export interface DiagramNode extends Size {
+  id: string;
+  content: ReactNode;
+}
+
+export interface DiagramEdge {
+  from: string;
+  to: string;
+  label?: string;
+  tone?: Tone;
+  look?: "dashed" | "active";
+  /** It ends at a junction, so it has no arrowhead. */
+  plain?: boolean;
+}
+
+interface Props {
+  label: string;
+  nodes: DiagramNode[];
+  edges: DiagramEdge[];
+  /** Left to right, or else top to bottom. */
+  across: boolean;
+  gap: number;
+  /** The node to bring into view. */
+  focus?: string | null;
+}
+
+const TONES: Tone[] = ["neutral", "live", "good", "warn", "bad"];
+/** It shrinks to fit only as far as its text stays easy to read. */
+const LEGIBLE = 0.78;
+
+/** Cards joined by arrows. It is laid out again only when its shape changes. */
+export function Diagram({ label, nodes, edges: given, across, gap, focus }: Props) {
+  const index = new Map(nodes.map((node, at) => [node.id, at]));
+  const edges = given.filter(({ from, to }) => from !== to && index.has(from) && index.has(to));
+  const shape = JSON.stringify({
+    nodes: nodes.map(({ width, height }) => ({ width, height })),
+    edges: edges.map(({ from, to, label }) => ({
+      from: index.get(from)!,
+      to: index.get(to)!,
+      label: label ? { width: 96, height: 18 } : undefined,
+    })),
+    across,
+    gap,
+  } satisfies Structure);
+  const placed = useMemo(() => place(JSON.parse(shape) as Structure), [shape]);
+
+  const frame = useRef<HTMLDivElement>(null);
+  const room = useSize(frame);
+  const [chosen, setChosen] = useState<number | null>(null);
+  const wide = room.width / placed.width;
+  const whole = Math.min(1, wide, room.height / placed.height);
+  const scale = chosen ?? clamp(whole < LEGIBLE ? wide : whole, LEGIBLE, 1);
+  const zoom = (factor: number) => setChosen(clamp(scale * factor, Math.min(whole, 0.2), 2));
+  const fit = () => setChosen(chosen === null && whole < LEGIBLE ? whole : null);
+  useShortcut("zoomIn", () => zoom(1.25));
+  useShortcut("zoomOut", () => zoom(0.8));
+  useShortcut("fit", fit);
+
+  const target = index.get(focus ?? "");
+  const measured = room.width > 0;
+  const canvas = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const node = canvas.current!.querySelectorAll(".diagram-node")[target ?? 0];
+    node?.scrollIntoView({ block: "nearest", inline: across ? "nearest" : "center" });
+  }, [focus, target, measured, across, chosen]);
+
+  const arrow = useId();
+  return (
+    <div className="diagram">
+      <div
+        ref={frame}
+        className="diagram-frame"
+        role="group"
+        aria-label={label}
+        tabIndex={0}
+        onPointerDown={({ currentTarget, target, pointerId, pointerType }) => {
+          const onGround = target !== currentTarget && !(target as Element).closest("button");
+          if (pointerType === "mouse" && onGround) currentTarget.setPointerCapture(pointerId);
+        }}
+        onPointerMove={({ currentTarget, pointerId, movementX, movementY }) => {
+          if (currentTarget.hasPointerCapture(pointerId)) {
+            currentTarget.scrollBy(-movementX, -movementY);
+          }
+        }}
+      >
+        <div style={{ width: placed.width * scale, height: placed.height * scale }}>
+          <div ref={canvas} style={{ scale }}>
+            <svg width={placed.width} height={placed.height} aria-hidden>
+              {TONES.map((tone) => (
+                <marker key={tone} id={arrow + tone} data-tone={tone} {...ARROWHEAD}>
+                  <path d="M0,0.5L7,4L0,7.5Z" />
+                </marker>
+              ))}
+              {edges.map(({ tone = "neutral", look, plain }, at) => (
+                <path
+                  key={at}
+                  d={placed.edges[at].path}
+                  data-tone={tone}
+                  data-look={look}
+                  markerEnd={plain ? undefined : `url(#${arrow}${tone})`}
+                />
+              ))}
+            </svg>
+            {edges.map(({ label, tone = "neutral" }, at) => {
+              const { x: left, y: top } = placed.edges[at].label;
+              return (
+                label && (
+                  <span key={at} className="diagram-label" data-tone={tone} style={{ left, top }}>
+                    {label}
+                  </span>
+                )
+              );
+            })}
+            {nodes.map(({ id, width, height, content }, at) => {
+              const { x, y } = placed.nodes[at];
+              const box = { left: x - width / 2, top: y - height / 2, width, height };
+              return (
+                <div key={id} className="diagram-node" style={box}>
+                  {content}
+                </div>
+              );
+            })}
+          </div>
+        </div>
+      </div>
+      <div className="diagram-zoom card">
+        <Button
+          variant="quiet"
+          icon={ZoomOut}
+          label="Zoom out"
+          shortcut="zoomOut"
+          onClick={() => zoom(0.8)}
+        />
+        <Button
+          variant="quiet"
+          icon={ZoomIn}
+          label="Zoom in"
+          shortcut="zoomIn"
+          onClick={() => zoom(1.25)}
+        />
+        <Button variant="quiet" icon={Maximize} label="Fit" shortcut="fit" onClick={fit} />
+      </div>
+    </div>
+  );
+}
+
+const ARROWHEAD = {
+  markerWidth: 8,
+  markerHeight: 8,
+  refX: 6.5,
+  refY: 4,
+  orient: "auto",
+  markerUnits: "userSpaceOnUse",
+};
+
+/** Of the parent, so that a scroll bar coming or going can't change it. */
+function useSize(ref: React.RefObject<HTMLElement | null>): Size {
+  const [size, setSize] = useState({ width: 0, height: 0 });
+  useLayoutEffect(() => {
+    const element = ref.current!.parentElement!;
+    const measure = () =>
+      setSize({ width: element.clientWidth - 12, height: element.clientHeight - 12 });
+    const resizing = new ResizeObserver(measure);
+    resizing.observe(element);
+    measure();
+    return () => resizing.disconnect();
+  }, [ref]);
+  return size;
+}
