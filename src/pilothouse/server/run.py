@@ -97,7 +97,7 @@ def _tune_interpreter() -> None:
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
     # A control crosses threads several times, and waits this long at each while spans are decoded.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
 
 
 def _open_browser(url: str) -> None:
