@@ -6,7 +6,7 @@ import {
   ListOrdered,
   Maximize,
   Radio,
-  Route,
+  Waypoints,
   ZoomIn,
   ZoomOut,
 } from "lucide-react";
@@ -89,7 +89,7 @@ function Timeline() {
         />
         <Button
           variant="quiet"
-          icon={Route}
+          icon={Waypoints}
           label="Show the critical path"
           shortcut="criticalPath"
           aria-pressed={critical}

@@ -39,7 +39,7 @@ export function paintArrows(brush: Brush, scene: Scene): void {
 
   const arrows = Array.from(sources, ([to, from]): Arrow => [from, to]);
   if (arrows.length <= MOST_ARROWS) {
-    brush.faded(scene.emphasis ? 0.25 : 0.7, () => {
+    brush.faded(scene.emphasis ? 0.2 : 0.55, () => {
       for (const arrow of arrows) paintArrow(brush, scene, arrow, "kind-handoff");
     });
   }

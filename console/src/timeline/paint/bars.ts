@@ -5,6 +5,7 @@ import type { Row, Track } from "../core/layout";
 import { KINDS, NONE, type SpanTable, STATUSES } from "../core/table";
 import type { Brush } from "./brush";
 import { isSelected, type Scene } from "./scene";
+import { traceCross, traceStar, traceWrench } from "./signs";
 
 interface Bar {
   span: number;
@@ -138,31 +139,18 @@ function paintBar(brush: Brush, scene: Scene, { span, left, top, width, height }
   const room = left + width - x - 3;
   // Half a model's name says less than its sign.
   const hopeless =
-    room < (spans.failed(span) ? 44 : 22) ||
+    room < (spans.failed(span) ? 44 : 32) ||
     (fill === "kind-llm" && room < Math.min(60, brush.measure(name, "label")));
   const used = hopeless ? 0 : brush.text(name, "label", ink, x, y, room);
   if (used === 0) {
     const middle = left + width / 2;
     if (spans.failed(span)) brush.stroke(ink, 1.5, (path) => traceCross(path, middle, y - 0.5));
     else if (fill === "kind-llm") brush.fill(ink, (path) => traceStar(path, middle, y - 0.5));
+    else if (fill === "kind-tool")
+      brush.stroke(ink, 1.7, (path) => traceWrench(path, middle, y - 0.5));
   } else if (spans.end[span] !== Infinity && room - used >= 52) {
     brush.text(duration(spans.end[span] - spans.start[span]), "small", ink, x + used + 7, y);
   }
-}
-
-function traceCross(path: CanvasPath, x: number, y: number): void {
-  for (const side of [-3, 3]) {
-    path.moveTo(x - side, y - 3);
-    path.lineTo(x + side, y + 3);
-  }
-}
-
-function traceStar(path: CanvasPath, x: number, y: number): void {
-  path.moveTo(x, y - 5);
-  path.quadraticCurveTo(x, y, x + 5, y);
-  path.quadraticCurveTo(x, y, x, y + 5);
-  path.quadraticCurveTo(x, y, x - 5, y);
-  path.quadraticCurveTo(x, y, x, y - 5);
 }
 
 function outline(brush: Brush, scene: Scene, span: number, color: string, weight: number): void {
