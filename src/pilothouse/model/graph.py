@@ -33,6 +33,10 @@ class TaskGraph:
             heappop(self._ready)
         return None
 
+    def set_aside(self) -> None:
+        """Pass over the task that `next_ready` has just given, until it is offered again."""
+        heappop(self._ready)
+
     def offer(self, task_id: str) -> None:
         """Count a pending task as ready, if nothing holds it back."""
         task = self.tasks[task_id]

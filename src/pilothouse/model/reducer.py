@@ -297,8 +297,11 @@ def _tool_started(session: Session, call: pb.ToolStarted, event: pb.Event) -> No
 
 @_on
 def _tool_finished(session: Session, call: pb.ToolFinished, event: pb.Event) -> None:
-    session.open_calls.pop(call.call_id, None)
-    session.uncertain_calls.pop(call.call_id, None)
+    started = session.open_calls.pop(call.call_id, None)
+    if call.lost and started and not started.idempotent:
+        session.uncertain_calls[call.call_id] = started
+    else:
+        session.uncertain_calls.pop(call.call_id, None)
 
 
 @_on

@@ -45,6 +45,10 @@ class SpanRecord(NamedTuple):
     error: str = ""
 
 
+#: The `Attr.ERROR_TYPE` of a span whose worker went away. It then shows as lost.
+WORKER_LOST = "pilothouse.WorkerLost"
+
+
 class Attr:
     """Attribute names: OpenTelemetry's GenAI conventions where they have one."""
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
-from pilothouse.model.spans import Attr, SpanKind, SpanStatus
+from pilothouse.model.spans import WORKER_LOST, Attr, SpanKind, SpanStatus
 from pilothouse.model.text import to_text
 from pilothouse.otlp import dialects
 from pilothouse.otlp.dialects import NAME, Source
@@ -101,6 +101,8 @@ def failure(span: Span) -> tuple[str, str, str]:
 def status_of_failed(raw: bytes) -> SpanStatus:
     """The status of a serialised span that OTLP marks as an error."""
     signs = failure(Span.FromString(raw))[:2]
+    if signs[0] == WORKER_LOST:
+        return SpanStatus.LOST
     if any(dialects.NOT_FAILURES.match(sign[:MAX_NAME]) for sign in signs):
         return SpanStatus.OK
     if any(dialects.CANCELLATIONS.match(sign[:MAX_NAME]) for sign in signs):

@@ -56,11 +56,16 @@ class Attempt:
     """`then` is called once, with the run's lock held, when the work has ended or is abandoned."""
 
     def __init__(
-        self, job: Job, task: Task, timeout: float | None, then: Callable[[Attempt], None]
+        self,
+        job: Job,
+        task: Task,
+        timeout: float | None,
+        then: Callable[[Attempt], None],
+        lane: str = "",
     ) -> None:
         run = job.run
         self.id, self.task = next(_ids), task
-        self.lane = task.assignee_agent_id or run.session.agent
+        self.lane = lane or task.assignee_agent_id or run.session.agent
         #: The agents at work in it, by call id.
         self.agents = {"": self.lane}
         self.ending: Ending | None = None

@@ -60,7 +60,7 @@ class Calls:
             if run.guidance.notes:
                 run.guidance.settle(call, succeeded=not (result.failed or result.cancelled))
             if call.kind is SpanKind.TOOL:
-                run.emit(tool_finished=pb.ToolFinished(call_id=call.id))
+                run.emit(tool_finished=pb.ToolFinished(call_id=call.id, lost=result.lost))
             elif call.kind is SpanKind.LLM:
                 cost = run.meter.model_ended(call, result)
             elif call.kind is SpanKind.AGENT:

@@ -59,6 +59,8 @@ class Result:
     cancelled: bool = False
     tokens: Tokens | None = None
     finish_reason: str = ""
+    #: Its process went away, so how it ended is not known.
+    lost: bool = False
 
 
 class Owner(Protocol):

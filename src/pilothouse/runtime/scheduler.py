@@ -9,7 +9,6 @@ from pilothouse.model.control import ControlMessage, ControlState
 from pilothouse.model.drift import DriftKind
 from pilothouse.model.errors import StopCause, UsageError
 from pilothouse.model.plan import TERMINAL, Task, TaskStatus
-from pilothouse.model.reducer import RETRY
 from pilothouse.model.text import suggestion
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime import transitions
@@ -42,7 +41,7 @@ class ParallelDAGExecutor:
         if job.traits.self_directed and not (plan.implicit and len(plan.tasks) == 1):
             await Reconciler(job, self.timeout).drive()
         else:
-            await _Scheduler(job, self).drive()
+            await Scheduler(job, self).drive()
 
 
 class SequentialExecutor(ParallelDAGExecutor):
@@ -58,7 +57,7 @@ class _Rewind:
     report: Report
 
 
-class _Scheduler(Driver):
+class Scheduler(Driver):
     def __init__(self, job: Job, settings: ParallelDAGExecutor) -> None:
         super().__init__(job)
         self._settings = settings
@@ -93,19 +92,23 @@ class _Scheduler(Driver):
                 self._asking[task.id] = self.ask_approval(task)
                 self.cascade()
             else:
-                self._start(task)
+                self.ready(task)
             if session.stop_cause:
                 break
         return bool(run.attempts) or any(
             request in session.pending_approvals for request in self._asking.values()
         )
 
-    def _start(self, task: Task) -> None:
+    def ready(self, task: Task) -> None:
+        """Nothing in the run holds the task back. A subclass may set it aside, to start later."""
+        self.start(task, self.job)
+
+    def start(self, task: Task, job: Job, agent: str = "") -> None:
         if task.approval:
             self.approved.remove(task.id)
-        transitions.start(self.run, task)
+        transitions.start(self.run, task, agent)
         if not self.session.stop_cause:  # the journal may have refused it
-            Attempt(self.job, task, task.timeout or self._settings.timeout, self._ended)
+            Attempt(job, task, task.timeout or self._settings.timeout, self._ended, agent)
 
     def _ended(self, attempt: Attempt) -> None:
         run, task = self.run, attempt.task
@@ -128,14 +131,9 @@ class _Scheduler(Driver):
             self.wake()
 
     def _retry_or_fail(self, attempt: Attempt) -> None:
-        task, reason = attempt.task, self.note_abandoned(attempt)
-        retries = self._settings.retries if task.retries is None else task.retries
-        if self.session.retries[task.id] < retries:
-            transitions.requeue(self.run, task, reason, RETRY)
-        elif attempt.ending is Ending.TIMED_OUT:
-            transitions.fail(self.run, task, reason, kind=DriftKind.TASK_TIMEOUT)
-        else:
-            transitions.fail(self.run, task, reason)
+        timed_out, reason = attempt.ending is Ending.TIMED_OUT, self.note_abandoned(attempt)
+        kind = DriftKind.TASK_TIMEOUT if timed_out else DriftKind.TASK_FAILED
+        transitions.retry_or_fail(self.run, attempt.task, reason, self._settings.retries, kind)
 
     def rewind(self, message: ControlMessage, report: Report) -> None:
         report(ControlState.DELIVERED, "Waiting for the tasks that it affects to stop.")

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import StopCause
 from pilothouse.model.plan import Task
+from pilothouse.model.reducer import RETRY
 from pilothouse.model.text import shorten
 from pilothouse.model.v1 import events_pb2 as pb
 
@@ -56,6 +57,16 @@ def fail(
     )
     if run.driver:
         run.driver.cascade_from(task)
+
+
+def retry_or_fail(
+    run: Run, task: Task, reason: str, retries: int = 0, kind: DriftKind = DriftKind.TASK_FAILED
+) -> None:
+    """After an attempt that failed. `retries` is for a task that sets none of its own."""
+    if run.session.retries[task.id] < (retries if task.retries is None else task.retries):
+        requeue(run, task, reason, RETRY)
+    else:
+        fail(run, task, reason, kind=kind)
 
 
 def cancel(run: Run, task: Task, reason: str) -> None:

@@ -449,10 +449,12 @@ class ToolStarted(_message.Message):
     def __init__(self, call_id: _Optional[str] = ..., tool: _Optional[str] = ..., arguments: _Optional[str] = ..., task_id: _Optional[str] = ..., idempotent: bool = ...) -> None: ...
 
 class ToolFinished(_message.Message):
-    __slots__ = ("call_id",)
+    __slots__ = ("call_id", "lost")
     CALL_ID_FIELD_NUMBER: _ClassVar[int]
+    LOST_FIELD_NUMBER: _ClassVar[int]
     call_id: str
-    def __init__(self, call_id: _Optional[str] = ...) -> None: ...
+    lost: bool
+    def __init__(self, call_id: _Optional[str] = ..., lost: bool = ...) -> None: ...
 
 class UsageRecorded(_message.Message):
     __slots__ = ("model", "input_tokens", "output_tokens", "cost_usd")

@@ -15,7 +15,7 @@ _sym_db = _symbol_database.Default()
 from pilothouse.model.v1 import events_pb2 as pilothouse_dot_model_dot_v1_dot_events__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n pilothouse/model/v1/stream.proto\x12\rpilothouse.v1\x1a pilothouse/model/v1/events.proto\"\xba\x01\n\nAgentFrame\x12%\n\x05hello\x18\x01 \x01(\x0b\x32\x14.pilothouse.v1.HelloH\x00\x12%\n\x05\x62\x61tch\x18\x02 \x01(\x0b\x32\x14.pilothouse.v1.BatchH\x00\x12+\n\x08presence\x18\x03 \x01(\x0b\x32\x17.pilothouse.v1.PresenceH\x00\x12)\n\x07receipt\x18\x04 \x01(\x0b\x32\x16.pilothouse.v1.ReceiptH\x00\x42\x06\n\x04\x62ody\"c\n\x0bServerFrame\x12!\n\x03\x61\x63k\x18\x01 \x01(\x0b\x32\x12.pilothouse.v1.AckH\x00\x12)\n\x07\x63ontrol\x18\x02 \x01(\x0b\x32\x16.pilothouse.v1.ControlH\x00\x42\x06\n\x04\x62ody\";\n\x05Hello\x12\x11\n\tclient_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tframework\x18\x03 \x01(\t\"H\n\x05\x42\x61tch\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05spans\x18\x02 \x01(\x0c\x12$\n\x06\x65vents\x18\x03 \x03(\x0b\x32\x14.pilothouse.v1.Event\"\x95\x01\n\x08Presence\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\x12\x11\n\ttrace_ids\x18\x02 \x03(\x0c\x12\x35\n\x07\x64ropped\x18\x03 \x03(\x0b\x32$.pilothouse.v1.Presence.DroppedEntry\x1a.\n\x0c\x44roppedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"L\n\x07Receipt\x12\x12\n\ncontrol_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"S\n\x03\x41\x63k\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x04\x12\x18\n\x0bretry_after\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08rejected\x18\x03 \x01(\tB\x0e\n\x0c_retry_after\"\x1a\n\x07\x43ontrol\x12\x0f\n\x07message\x18\x01 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n pilothouse/model/v1/stream.proto\x12\rpilothouse.v1\x1a pilothouse/model/v1/events.proto\"\xca\x01\n\nAgentFrame\x12%\n\x05hello\x18\x01 \x01(\x0b\x32\x14.pilothouse.v1.HelloH\x00\x12%\n\x05\x62\x61tch\x18\x02 \x01(\x0b\x32\x14.pilothouse.v1.BatchH\x00\x12+\n\x08presence\x18\x03 \x01(\x0b\x32\x17.pilothouse.v1.PresenceH\x00\x12)\n\x07receipt\x18\x04 \x01(\x0b\x32\x16.pilothouse.v1.ReceiptH\x00\x12\x0e\n\x04work\x18\x05 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\"s\n\x0bServerFrame\x12!\n\x03\x61\x63k\x18\x01 \x01(\x0b\x32\x12.pilothouse.v1.AckH\x00\x12)\n\x07\x63ontrol\x18\x02 \x01(\x0b\x32\x16.pilothouse.v1.ControlH\x00\x12\x0e\n\x04work\x18\x03 \x01(\x0cH\x00\x42\x06\n\x04\x62ody\";\n\x05Hello\x12\x11\n\tclient_id\x18\x01 \x01(\t\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x11\n\tframework\x18\x03 \x01(\t\"H\n\x05\x42\x61tch\x12\n\n\x02id\x18\x01 \x01(\x04\x12\r\n\x05spans\x18\x02 \x01(\x0c\x12$\n\x06\x65vents\x18\x03 \x03(\x0b\x32\x14.pilothouse.v1.Event\"\x95\x01\n\x08Presence\x12\x0f\n\x07run_ids\x18\x01 \x03(\t\x12\x11\n\ttrace_ids\x18\x02 \x03(\x0c\x12\x35\n\x07\x64ropped\x18\x03 \x03(\x0b\x32$.pilothouse.v1.Presence.DroppedEntry\x1a.\n\x0c\x44roppedEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\"L\n\x07Receipt\x12\x12\n\ncontrol_id\x18\x01 \x01(\t\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\r\n\x05state\x18\x03 \x01(\t\x12\x0e\n\x06\x64\x65tail\x18\x04 \x01(\t\"S\n\x03\x41\x63k\x12\x10\n\x08\x62\x61tch_id\x18\x01 \x01(\x04\x12\x18\n\x0bretry_after\x18\x02 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x08rejected\x18\x03 \x01(\tB\x0e\n\x0c_retry_after\"\x1a\n\x07\x43ontrol\x12\x0f\n\x07message\x18\x01 \x01(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -25,21 +25,21 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PRESENCE_DROPPEDENTRY']._loaded_options = None
   _globals['_PRESENCE_DROPPEDENTRY']._serialized_options = b'8\001'
   _globals['_AGENTFRAME']._serialized_start=86
-  _globals['_AGENTFRAME']._serialized_end=272
-  _globals['_SERVERFRAME']._serialized_start=274
-  _globals['_SERVERFRAME']._serialized_end=373
-  _globals['_HELLO']._serialized_start=375
-  _globals['_HELLO']._serialized_end=434
-  _globals['_BATCH']._serialized_start=436
-  _globals['_BATCH']._serialized_end=508
-  _globals['_PRESENCE']._serialized_start=511
-  _globals['_PRESENCE']._serialized_end=660
-  _globals['_PRESENCE_DROPPEDENTRY']._serialized_start=614
-  _globals['_PRESENCE_DROPPEDENTRY']._serialized_end=660
-  _globals['_RECEIPT']._serialized_start=662
-  _globals['_RECEIPT']._serialized_end=738
-  _globals['_ACK']._serialized_start=740
-  _globals['_ACK']._serialized_end=823
-  _globals['_CONTROL']._serialized_start=825
-  _globals['_CONTROL']._serialized_end=851
+  _globals['_AGENTFRAME']._serialized_end=288
+  _globals['_SERVERFRAME']._serialized_start=290
+  _globals['_SERVERFRAME']._serialized_end=405
+  _globals['_HELLO']._serialized_start=407
+  _globals['_HELLO']._serialized_end=466
+  _globals['_BATCH']._serialized_start=468
+  _globals['_BATCH']._serialized_end=540
+  _globals['_PRESENCE']._serialized_start=543
+  _globals['_PRESENCE']._serialized_end=692
+  _globals['_PRESENCE_DROPPEDENTRY']._serialized_start=646
+  _globals['_PRESENCE_DROPPEDENTRY']._serialized_end=692
+  _globals['_RECEIPT']._serialized_start=694
+  _globals['_RECEIPT']._serialized_end=770
+  _globals['_ACK']._serialized_start=772
+  _globals['_ACK']._serialized_end=855
+  _globals['_CONTROL']._serialized_start=857
+  _globals['_CONTROL']._serialized_end=883
 # @@protoc_insertion_point(module_scope)
