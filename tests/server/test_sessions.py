@@ -102,6 +102,13 @@ def test_search_and_filters(server):
     assert rest["next_cursor"] is None
 
 
+def test_search_for_a_word_in_thousands_of_traces(shared, name):
+    attrs = {"session.id": name, "output.value": "aardvark"}
+    shared.send_traces(request(*(span(1, 0, attrs, trace_id=os.urandom(16)) for _ in range(2100))))
+    shared.wait_until_indexed()
+    assert ids(shared.sessions(q="aardvark")) == [name]
+
+
 @pytest.mark.parametrize("query", ["cursor=x", "limit=0", "status=odd", "label=x", "since=soon"])
 def test_a_bad_query_says_what_is_wrong(shared, query):
     reply = shared.request("GET", f"/api/v1/sessions?{query}")

@@ -12,6 +12,7 @@ from pilothouse.store.paging import Rows, page
 from pilothouse.store.schema import sessions, tags, traces
 from pilothouse.store.search import SearchIndex, terms
 
+_FEW_MATCHES = 2000
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("id"))
 _CHANGED = (
     select(sessions).where(sessions.c.version > bindparam("cursor")).limit(bindparam("limit"))
@@ -69,10 +70,15 @@ def search(
 
 def _holds(index: SearchIndex, term: str) -> ColumnElement[bool]:
     part = term.rstrip("*") or term
-    # Adding 0 keeps the database from looking up every match: a page needs only its own.
-    matches = among(traces.c.key + 0, sorted(index.find(term)))
+    found = sorted(index.find(term))
+    in_spans: ColumnElement[bool]
+    if len(found) <= _FEW_MATCHES:
+        in_spans = sessions.c.key.in_(select(traces.c.session).where(among(traces.c.key, found)))
+    else:  # Adding 0 keeps the database from looking up every match: a page needs only its own.
+        matches = among(traces.c.key + 0, found)
+        in_spans = exists().where(traces.c.session == sessions.c.key, matches)
     return or_(
-        exists().where(traces.c.session == sessions.c.key, matches),
+        in_spans,
         sessions.c.title.icontains(part, autoescape=True),
         sessions.c.id.icontains(part, autoescape=True),
     )
