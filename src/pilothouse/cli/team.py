@@ -1,0 +1,114 @@
+"""`pilothouse worker` and `pilothouse run`."""
+
+import os
+import sys
+from contextlib import redirect_stdout, suppress
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from pilothouse.cli import terminal
+from pilothouse.cli.remote import JsonOption, Remote, ServerOption, session_path, web_address
+from pilothouse.cli.tail import tail
+from pilothouse.client.config import DEFAULT_SERVER, ClientConfig
+from pilothouse.model.errors import PilothouseError, UsageError
+
+Slots = Annotated[int, Option(min=1, max=1000, help="How many tasks an agent takes at once.")]
+
+
+def worker(
+    target: Annotated[str, Argument(metavar="MODULE:OBJECT", help="Anything that wrap takes.")],
+    server: ServerOption = DEFAULT_SERVER,
+    group: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Also take this group's tasks. Repeatable.")
+    ] = None,
+    name: Annotated[str, Option(help="In place of the agent's own.")] = "",
+    slots: Slots = 4,
+) -> None:
+    """Put an agent on call for a server's tasks, until Ctrl-C. Its code stays here."""
+    import asyncio
+
+    from pydantic import ValidationError
+
+    from pilothouse.workers.connect import work_for
+    from pilothouse.workers.loading import load
+    from pilothouse.workers.planfile import explain
+    from pilothouse.workers.worker import offer_of
+
+    address, runner = web_address(server), load(target)
+    token = ClientConfig(server, token=os.environ.get("PILOTHOUSE_TOKEN")).token
+    try:
+        groups = [each.strip() for each in group or ()]
+        offer = offer_of(runner, target, name=name.strip(), groups=groups, slots=slots)
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error
+    with suppress(KeyboardInterrupt):
+        asyncio.run(work_for(address, token, runner, offer, _tell))
+
+
+def run(
+    work: Annotated[str, Argument(metavar="PROMPT|PLAN.yaml", help="What to do.")],
+    assignee: Annotated[
+        str | None, Option("--assignee", "--agent", help="An agent or a group.")
+    ] = None,
+    priority: Annotated[int | None, Option(help="The highest goes first.")] = None,
+    retries: Annotated[int | None, Option(help="For a task that fails or is lost.")] = None,
+    session: Annotated[str | None, Option(help="Continue this session.")] = None,
+    detach: Annotated[bool, Option("--detach", help="Print the session's id, and leave.")] = False,
+    check: Annotated[bool, Option("--check", help="Print what would be launched.")] = False,
+    server: ServerOption = DEFAULT_SERVER,
+    as_json: JsonOption = False,
+) -> None:
+    """Launch a prompt or a plan, and print its result. Exits with 1 unless it completes."""
+    options = {"assignee": assignee, "priority": priority, "retries": retries}
+    order = _order(work, options | {"session_id": session})
+    if check:
+        terminal.print_json(order)
+        return
+    with Remote(server) as remote:
+        launched = remote.call("POST", "/launches", json=order)
+        session_id, path = launched["session_id"], session_path(launched["session_id"])
+        for warning in launched["warnings"]:
+            _tell(warning)
+        if detach:
+            terminal.print_json(launched) if as_json else print(session_id)
+            return
+        _tell(f"Watch it at {remote.address}{path}. Ctrl-C leaves it running.")
+        while True:
+            with suppress(typer.Exit), redirect_stdout(sys.stderr):
+                tail(session_id, until_done=True, server=server)
+            ours = [r for r in remote.get(path)["runs"] if r["id"] == launched["run_id"]]
+            if ours and ours[0]["ended_ms"]:
+                break
+    if as_json:
+        terminal.print_json({"session_id": session_id} | ours[0])
+    elif output := ours[0]["output"]:
+        lines = output.expandtabs().splitlines()
+        print("\n".join(map(terminal.inert, lines)) if sys.stdout.isatty() else output)
+    if ours[0]["status"] != "completed":
+        raise PilothouseError(terminal.inert(ours[0]["reason"]))
+
+
+def _order(work: str, options: dict[str, Any]) -> dict[str, Any]:
+    from pydantic import ValidationError
+
+    from pilothouse.workers.order import Order
+    from pilothouse.workers.planfile import explain, read_order
+
+    # A mistyped file's name must not be launched as a prompt.
+    named = work.lower().endswith((".yaml", ".yml", ".json"))
+    if named and (len(work.split()) == 1 or os.path.exists(work)):  # noqa: PTH110
+        fields = read_order(Path(work)).model_dump()
+    else:
+        fields = {"prompt": work}
+    try:
+        given = {name: value for name, value in options.items() if value is not None}
+        return Order.model_validate(fields | given).model_dump(exclude_defaults=True)
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error
+
+
+def _tell(line: str) -> None:
+    typer.echo(terminal.inert(line), err=True)

@@ -1,0 +1,1 @@
+"""Runs that the server owns, and the workers that do their tasks."""

@@ -1,0 +1,110 @@
+"""Agents that the server runs itself, each in a child process that is started again if it dies."""
+
+import asyncio
+import logging
+import multiprocessing
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from pilothouse.client.transport import Disconnected
+from pilothouse.model.errors import UsageError
+from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
+from pilothouse.runtime.waiting import promise
+from pilothouse.workers.connect import Pipe, work_as_child
+from pilothouse.workers.pool import Pool, Worker
+from pilothouse.workers.protocol import About, Message, Offer, read_from_worker
+
+log = logging.getLogger(__name__)
+
+_RESTART_SECONDS = (0.1, 1, 5, 30)
+
+
+class Hosted:
+    """Starts the child. A pipe needs no credentials, and ends the child when the server dies."""
+
+    def __init__(self, target: str, slots: int) -> None:
+        self._target, self._slots = target, slots
+        self.offer: Offer
+        self._spawn()
+
+    def wait_until_loaded(self) -> None:
+        """Raises `UsageError` if the child can't load its agent."""
+        try:
+            if problem := self._pipe.receive():
+                raise UsageError(problem.decode())
+            offer = self._receive()
+        except Disconnected:
+            raise UsageError(f"The process ended while it imported {self._target!r}.") from None
+        assert isinstance(offer, Offer)
+        self.offer = offer
+
+    async def run(self, pool: Pool) -> None:
+        while True:
+            await self._serve(pool)
+            self.close()
+            log.warning("The process of %s has ended, and is started again.", self._target)
+            tries = 0
+            while not await self._restarted(_RESTART_SECONDS[min(tries, 3)]):
+                tries += 1
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+
+    def _spawn(self) -> None:
+        context = multiprocessing.get_context("spawn")
+        ours, theirs = context.Pipe()
+        arguments = (theirs, self._target, self._slots)
+        self._process = context.Process(target=work_as_child, args=arguments)
+        self._process.start()
+        theirs.close()
+        self._pipe = Pipe(ours)
+
+    async def _restarted(self, pause: float) -> bool:
+        await asyncio.sleep(pause)
+        self._spawn()
+        try:
+            await _in_thread(self.wait_until_loaded)
+        except UsageError as error:
+            log.warning("%s", error)
+            self.close()
+            return False
+        return True
+
+    def _receive(self) -> Offer | About:
+        return read_from_worker(AgentFrame.FromString(self._pipe.receive() or b"").work)
+
+    async def _serve(self, pool: Pool) -> None:
+        loop, pipe = asyncio.get_running_loop(), self._pipe
+
+        def send(message: Message) -> None:  # A child that is not reading must not block the loop.
+            sender.submit(pipe.send, ServerFrame(work=message.encode()).SerializeToString())
+
+        def listen() -> None:
+            with suppress(Disconnected, RuntimeError):  # The latter: the loop has closed.
+                while isinstance(message := self._receive(), About):
+                    loop.call_soon_threadsafe(worker.hear, message)
+
+        sender, worker = ThreadPoolExecutor(1), Worker(self.offer, send, hosted=True)
+        pool.join(worker)
+        try:
+            await _in_thread(listen)
+        except ValueError:
+            log.exception("The process of %s sent what no worker sends.", self._target)
+        pool.leave(worker)
+
+
+async def _in_thread(work: Callable[[], None]) -> None:
+    """Unlike `asyncio.to_thread`, it holds neither a shared thread nor the server's exit."""
+    outcome = promise()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    await asyncio.wrap_future(outcome)

@@ -1,0 +1,145 @@
+"""Four routes for the simplest of clients: start a run, poll it, answer it, read its results.
+
+Without a `session_id`, they mean the run that the caller launched last.
+"""
+
+import re
+import time
+from typing import Any
+from urllib.parse import quote
+
+from fastapi import APIRouter, Response
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
+from pydantic import Field
+from sqlalchemy import Connection, Row
+
+from pilothouse.model.control import ApprovalKind
+from pilothouse.model.errors import UsageError
+from pilothouse.model.spans import Attr, SpanKind
+from pilothouse.model.text import to_text
+from pilothouse.otlp.values import as_dict
+from pilothouse.server.identity import Author
+from pilothouse.server.messages import AnswerRequest
+from pilothouse.server.routes.approvals import answer_approval
+from pilothouse.server.services import Server, Services
+from pilothouse.store import blocks, controls, launches, runs, schema, sessions, spans
+from pilothouse.store.controls import ApprovalState
+from pilothouse.store.errors import Conflict
+from pilothouse.views import stream
+from pilothouse.views.controls import ApprovalView, approval_view
+from pilothouse.views.shape import Shape
+from pilothouse.views.stream import AgentMessage, StreamStatus, Turn
+from pilothouse.workers.order import Fields, Name, Order, Words
+
+router = APIRouter(tags=["Agent stream"])
+
+_YES, _NO = re.compile(r"y(es)?[.!]*", re.IGNORECASE), re.compile(r"no?[.!]*", re.IGNORECASE)
+
+
+class Prompt(Fields):
+    prompt: Words = Field(min_length=1)
+    session_id: Name = ""
+
+
+class Feedback(Fields):
+    agent: Name = Field(min_length=1)
+    feedback: str = Field(min_length=1)
+    session_id: Name = ""
+
+
+class Said(Shape):
+    message: str
+
+
+class _Latest:
+    """A session's latest run. It is false if there is none."""
+
+    def __init__(self, server: Services, db: Connection, author: str, session_id: str) -> None:
+        self._db = db
+        session = (
+            sessions.get(db, session_id) if session_id else launches.latest_session(db, author)
+        )
+        self.found = runs.latest(db, session.key, 1) if session else []
+        if session and self.found:
+            self._session: Row[Any] = session
+            self.run = self.found[0]
+            with server.reads.folds.of(db, self.run.key, self.run.event_count) as fold:
+                self.lead = fold.session.agent
+
+    def __bool__(self) -> bool:
+        return bool(self.found)
+
+    def turns(self) -> list[Turn]:
+        table = schema.spans
+        query = spans.of_session(
+            self._session.key, *(table.c[name] for name in Turn._fields)
+        ).where(table.c.kind == SpanKind.AGENT.value, table.c.start_ns >= self.run.started_ns)
+        return sorted(map(Turn._make, self._db.execute(query)))
+
+    def requests(self) -> list[ApprovalView]:
+        pending = ApprovalState.PENDING
+        rows, _ = controls.page_of_approvals(self._db, pending, self._session.id, 1000, None)
+        return [view for view in map(approval_view, rows) if view.run_id == self.run.id]
+
+
+@router.post("/run_agent_stream")
+async def run_agent_stream(server: Server, author: Author, body: Prompt, reply: Response) -> Said:
+    """Launches on the server's first `--agent`. The `Location` header names the session."""
+    if not (agent := server.launches.first_hosted):
+        raise Conflict("This server hosts no agent. Start it with --agent MODULE:OBJECT.")
+    order = Order(prompt=body.prompt, session_id=body.session_id, assignee=agent)
+    run = await server.launches.launch(order, author)
+    reply.headers["Location"] = f"api/v1/sessions/{quote(run.session.id, safe='')}"
+    return Said(message="Agent stream started")
+
+
+@router.get("/agent_status")
+def agent_status(server: Server, author: Author, session_id: str = "") -> StreamStatus:
+    with server.store.snapshot() as db:
+        latest = _Latest(server, db, author, session_id)
+        if not (latest and latest.run.claimed_ns):
+            return StreamStatus()
+        asker = next((request.agent for request in latest.requests()), None)
+        return stream.stream_status(latest.turns(), latest.lead, asker, time.time_ns())
+
+
+@router.get("/last_task_results")
+def last_task_results(server: Server, author: Author, session_id: str = "") -> list[AgentMessage]:
+    """What each agent has said so far, oldest first."""
+    with server.store.snapshot() as db:
+        if not (latest := _Latest(server, db, author, session_id)):
+            return []
+        turns = sorted((turn for turn in latest.turns() if turn.end_ns), key=lambda t: t.end_ns)
+        outputs = {
+            number: to_text(as_dict(Span.FromString(raw).attributes).get(Attr.OUTPUT))
+            for number, (_, raw) in blocks.fetch(db, [turn.record for turn in turns])
+        }
+    return stream.stream_messages([(t.agent, outputs[t.record]) for t in turns], latest.lead)
+
+
+@router.post("/resolve_feedback")
+async def resolve_feedback(server: Server, author: Author, body: Feedback) -> Said:
+    """A bare "no" refuses. Any other text answers a question; an approval takes only yes or no."""
+
+    def find(db: Connection) -> ApprovalView:
+        latest = _Latest(server, db, author, body.session_id)
+        requests, wanted = latest.requests() if latest else [], stream.agent_id(body.agent)
+        for request in requests:
+            # A graph's interrupt is asked by the graph, for the node that ran last.
+            shown = stream.stream_status(latest.turns(), latest.lead, request.agent, 0)
+            if wanted in map(stream.agent_id, (request.agent, shown.current_agent)):
+                return request
+        others = f" {requests[0].agent} has." if requests else ""
+        raise Conflict(f"{body.agent} has not asked for feedback.{others}")
+
+    request, text = await server.store.read(find), body.feedback
+    if _NO.fullmatch(text):
+        answer = AnswerRequest(decision="reject")
+    elif request.kind is ApprovalKind.QUESTION:
+        answer = AnswerRequest(decision="approve", answer=text)
+    elif _YES.fullmatch(text):
+        answer = AnswerRequest(decision="approve")
+    else:
+        raise UsageError(f"{request.agent} waits for a yes or a no: {request.prompt}")
+    await answer_approval(server, author, request.id, answer)
+    return Said(message=f"Feedback resolved for {body.agent}")

@@ -1,0 +1,44 @@
+"""The exact journal of launched runs that have not ended, and who launched what last."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, delete, select
+
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.store import sessions
+from pilothouse.store.dialect import among, upsert
+from pilothouse.store.schema import journal, launches
+from pilothouse.store.schema import sessions as sessions_table
+from pilothouse.store.writer import Write
+
+_APPEND = upsert(journal)
+_NOTE = upsert(launches, update=["session"])
+
+
+def append(write: Write, rows: Sequence[tuple[str, int, bytes]]) -> None:
+    """Each row is a run's id, an event's number and the event."""
+    _APPEND.run_many(write.db, rows)
+
+
+def forget(write: Write, run_ids: Collection[str]) -> None:
+    write.db.execute(delete(journal).where(among(journal.c.run_id, run_ids)))
+
+
+def unfinished(db: Connection) -> list[list[Event]]:
+    """Each run's events, oldest run first."""
+    by_run = defaultdict(list)
+    for row in db.execute(select(journal).order_by(journal.c.run_id, journal.c.sequence)):
+        by_run[row.run_id].append(Event.FromString(row.data))
+    return sorted(by_run.values(), key=lambda events: events[0].time_unix_nano)
+
+
+def note_latest(write: Write, author: str, session_id: str) -> None:
+    if session := sessions.find(write.db, session_id):
+        _NOTE.run_many(write.db, [(author, session.key)])
+
+
+def latest_session(db: Connection, author: str) -> Row[Any] | None:
+    key = select(launches.c.session).where(launches.c.author == author).scalar_subquery()
+    return db.execute(select(sessions_table).where(sessions_table.c.key == key)).first()

@@ -1,0 +1,40 @@
+"""Finds the agent that MODULE:OBJECT names."""
+
+import sys
+from functools import reduce
+from importlib import import_module
+from pathlib import Path
+from typing import cast
+
+from pilothouse.api import wrap
+from pilothouse.model.errors import PilothouseError, UsageError, describe
+from pilothouse.model.text import suggestion
+from pilothouse.runtime.planners import PassthroughPlanner
+from pilothouse.runtime.policy import Policy
+from pilothouse.runtime.runner import Runner
+
+
+def load(target: str) -> Runner:
+    """MODULE is a module that the current folder can import, or a file. Raises `UsageError`."""
+    where, _, name = target.strip().rpartition(":")
+    if not where or not name:
+        raise UsageError(f"{target!r} names no agent. Give MODULE:OBJECT, such as team:agent.")
+    folder = Path.cwd()
+    if where.endswith(".py"):
+        folder, where = Path(where).absolute().parent, Path(where).stem
+    sys.path.insert(0, str(folder))
+    try:
+        module = import_module(where)
+    except (Exception, SystemExit) as error:
+        raise UsageError(f"Can't import {target!r}: {describe(error)}") from error
+    try:
+        found = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        raise UsageError(f"{where} has no {name!r}.{suggestion(name, dir(module))}") from None
+    # What `wrap` gives for an ADK tree passes for a runner without being one.
+    if isinstance(getattr(found, "policy", None), Policy):
+        return cast(Runner, found)
+    try:
+        return wrap(found, planner=PassthroughPlanner())
+    except (TypeError, PilothouseError) as error:
+        raise UsageError(f"{target!r} is not an agent. {error}") from error

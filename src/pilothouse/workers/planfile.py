@@ -1,0 +1,70 @@
+"""Reads a launch from a YAML file."""
+
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any, ClassVar
+
+import yaml
+from pydantic import ValidationError
+
+from pilothouse.model.errors import UsageError
+from pilothouse.workers.order import Order
+
+MAX_FILE_BYTES = 8 * 2**20
+
+
+class _Loader(yaml.SafeLoader):
+    """Leaves words as they are typed, so `no`, `1.10` and `010` are read by their field's type."""
+
+    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {  # type: ignore[misc]
+        first: [rule for rule in rules if rule[0].endswith((":null", ":merge"))]
+        for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
+    }
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        seen = set[Hashable]()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                problem = f"{key.value!r} is given twice"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+        return node
+
+
+def read_order(path: Path) -> Order:
+    """Raises `UsageError`, naming the line or the task."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is over the limit of 8 MiB.")
+        documents = [each for each in yaml.load_all(data, _Loader) if each is not None]
+    except OSError as error:
+        raise UsageError(f"Can't read {path}: {error.strerror}.") from error
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UsageError(f"{path}{line}: {error.problem}.") from error
+    except yaml.reader.ReaderError as error:
+        raise UsageError(f"{path} is not UTF-8 text. Save it as that.") from error
+    except (RecursionError, ValueError) as error:
+        raise UsageError(f"Can't read {path}: {error}") from error
+    if len(documents) != 1 or not isinstance(documents[0], dict | list):
+        raise UsageError(f"{path} must hold one plan: `tasks:`, and under it a list.")
+    given = documents[0] if isinstance(documents[0], dict) else {"tasks": documents[0]}
+    try:
+        order = Order.model_validate(given)
+    except ValidationError as error:
+        raise UsageError(f"{path}: {explain(error)}") from error
+    order.plan("")
+    return order
+
+
+def explain(error: ValidationError) -> str:
+    def one(place: tuple[int | str, ...], message: str) -> str:
+        if place[:1] == ("tasks",) and len(place) > 1:
+            place = (f"task {int(place[1]) + 1}", *place[2:])
+        message = message.removeprefix("Value error, ").rstrip(".")
+        return ": ".join([*map(str, place), message]) + "." * (not message.endswith("?"))
+
+    return " ".join(one(each["loc"], each["msg"]) for each in error.errors()[:5])

@@ -1,0 +1,110 @@
+"""The runtime's scheduler, with a wait for a free worker between a task's turn and its start."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NoReturn
+
+from pilothouse.model.drift import DriftKind, Finding, Severity
+from pilothouse.model.errors import UsageError
+from pilothouse.model.plan import Task, TaskStatus
+from pilothouse.model.usage import Resource
+from pilothouse.model.v1 import events_pb2 as pb
+from pilothouse.runtime import revision
+from pilothouse.runtime.attempt import Attempt, Job
+from pilothouse.runtime.protocols import AgentTraits
+from pilothouse.runtime.run import Run
+from pilothouse.runtime.scheduler import ParallelDAGExecutor, Scheduler
+from pilothouse.workers.pool import Pool, Worker
+from pilothouse.workers.remote import Durable, RemoteAgent
+
+
+class Unassigned:
+    """The agent of a launched run's `Job`. Each attempt is given a worker in its place."""
+
+    available_agents = ()
+
+    async def invoke(self, task: Task, session: object, tools: object) -> NoReturn:
+        raise UsageError(f"Task {task.id!r} was started without a worker.")
+
+
+class PoolExecutor:
+    """The executor of one launched run."""
+
+    def __init__(self, pool: Pool, seniority: int, durable: Durable) -> None:
+        self._arguments = pool, seniority, durable
+
+    async def run(self, job: Job) -> None:
+        await QueueingScheduler(job, *self._arguments).drive()
+
+
+class QueueingScheduler(Scheduler):
+    """A task stays pending while it waits, so it can be changed, and its timeout has not begun."""
+
+    def __init__(self, job: Job, pool: Pool, seniority: int, durable: Durable) -> None:
+        super().__init__(job, ParallelDAGExecutor())
+        self.seniority = seniority
+        self._pool, self._durable = pool, durable
+        self._graph = self.session.graph
+        #: By task id: its place in the pool's queue, and since when it has been ready.
+        self._tickets: dict[str, int] = {}
+        self.ready_ns: dict[str, int] = {}
+        self._agents: dict[str, RemoteAgent] = {}
+
+    def advance(self) -> bool:
+        if self._graph is not self.session.graph:  # A new one offers every ready task again.
+            self._graph, self._tickets = self.session.graph, {}
+        return super().advance() or any(self._queued())
+
+    def ready(self, task: Task) -> None:
+        self.session.graph.set_aside()
+        self._tickets[task.id] = self._pool.enqueue(self, task)
+        self.ready_ns.setdefault(task.id, time.time_ns())
+
+    def still_waits(self, task: Task, ticket: int) -> bool:
+        with self.run.lock:
+            if self._graph is not self.session.graph or self._tickets.get(task.id) != ticket:
+                return False
+            del self._tickets[task.id]
+            if self.run.held or self._rewinds or self.session.stop_cause:
+                self._graph.offer(task.id)
+                return False
+            return task.status is TaskStatus.PENDING
+
+    def give(self, task: Task, worker: Worker) -> None:
+        offer = worker.offer
+        with self.run.lock:
+            del self.ready_ns[task.id]
+            self._adopt_limits(offer.limits)
+            agent = RemoteAgent(self._pool, worker, self.run, task, self._durable)
+            self._agents[task.id] = agent
+            traits = AgentTraits(self_directed=offer.self_directed)
+            self.start(task, replace(self.job, agent=agent, traits=traits), offer.name)
+            if self.session.stop_cause:
+                agent.release()
+
+    def _ended(self, attempt: Attempt) -> None:
+        if not (agent := self._agents.pop(attempt.task.id)).sent:
+            agent.release()
+        super()._ended(attempt)
+
+    def _queued(self) -> Iterator[bool]:
+        tasks = self._graph.tasks
+        return (tasks[task_id].status is TaskStatus.PENDING for task_id in self._tickets)
+
+    def _adopt_limits(self, limits: dict[Resource, float]) -> None:
+        """A limit that the agent was wrapped with holds, unless the run has one of its own."""
+        if new := {r.value: limit for r, limit in limits.items() if r not in self.session.budget}:
+            self.run.emit(budget_raised=pb.BudgetRaised(budget=new))
+            if Resource.SECONDS in new:
+                self.run.meter.start()
+
+
+def reassign(run: Run, task: Task, assignee: str, priority: int, author: str) -> None:
+    """Change a pending task, as a revision of the plan. It needs the run's lock."""
+    changed, plan = replace(task, assignee_agent_id=assignee, priority=priority), run.session.plan
+    detail = f"{author} gave task {task.id!r} to {assignee}, at priority {priority}."
+    cause = Finding(kind=DriftKind.USER_STEER, severity=Severity.INFO, detail=detail)
+    tasks = [changed if each is task else each for each in plan.tasks]
+    revision.revise(run, replace(plan, tasks=tasks), cause)
+    run.wake()
