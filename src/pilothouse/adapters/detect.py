@@ -8,6 +8,7 @@ from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
+from pilothouse.adapters.a2a import RemoteAgent
 from pilothouse.adapters.callable import CallableAdapter
 from pilothouse.model.errors import MissingExtra, UsageError, describe
 from pilothouse.runtime.protocols import AgentAdapter
@@ -57,6 +58,8 @@ def adapter_for(agent: object) -> AgentAdapter:
     install_loaded()
     if isinstance(agent, AgentAdapter) and not isinstance(agent, type):
         return agent
+    if isinstance(agent, str) and "://" in agent:
+        return RemoteAgent(agent)
     for framework in _frameworks_of(agent):
         try:
             module = import_module(framework.module)
@@ -69,7 +72,7 @@ def adapter_for(agent: object) -> AgentAdapter:
         return CallableAdapter(agent)
     raise TypeError(
         f"Can't wrap {agent!r}. Pass a function of (prompt) or (task, session, tools), an agent "
-        "of a supported framework, or an AgentAdapter."
+        "of a supported framework, an A2A agent's URL, or an AgentAdapter."
     )
 
 

@@ -30,6 +30,7 @@ _DESCRIPTIVE_KEY = re.compile(
     r"(?!.*(messages|prompt|completion|documents|arguments|parameters|input|output)\.)(.*[._])?"
     r"(id|name|kind|type|model|provider|version|status|method|route|finish_reasons?|finishReason"
     r"|stop_reason|[a-z]+Id|tokens|cost_usd|handoff\.to)|(gen_ai|llm|db|rpc)\.system|source"
+    r"|agent\.(role|specialization)|o2r\.(relay\.failure_class|task\.state|peer\.\w+)"
 )
 _MAX_DESCRIPTIVE_BYTES = 300
 _MAX_KEY = 256

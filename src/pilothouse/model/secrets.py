@@ -30,6 +30,7 @@ FORMATS = (
     Format("gsk_ xai- pplx- hf_ r8_ npm_", r"[A-Za-z0-9]{30,}"),
     # LangSmith, Tavily, Pinecone, NVIDIA, GitLab, PyPI
     Format("lsv2_ tvly- pcsk_ nvapi- glpat- pypi-AgE", r"[\w-]{20,}"),
+    Format("pilothouse_peer_", r"[0-9a-f]{48}"),
     Format("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\w{30,}"),
     Format("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}"),
     Format("xoxb- xoxp- xoxa- xoxr- xoxs- xapp-", r"\d[\w-]{10,}"),

@@ -38,9 +38,9 @@ def serve(
     if settings.grpc_port and not find_spec("grpc"):
         raise MissingExtra("--grpc-port", "grpc")
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        listener = stack.enter_context(_listen(settings.port, "--port"))
+        listener = stack.enter_context(listen(settings.port, "--port"))
         if settings.grpc_port:  # gRPC would print its own failure, at length.
-            _listen(settings.grpc_port, "--grpc-port").close()
+            listen(settings.grpc_port, "--grpc-port").close()
         services = Services(settings)
         url = f"http://{HOST}:{listener.getsockname()[1]}"
 
@@ -52,32 +52,36 @@ def serve(
                     from pilothouse.server.grpc_server import listening
 
                     await extras.enter_async_context(listening(services, settings.grpc_port))
-                _tune_interpreter()
+                tune_interpreter()
                 if on_ready:
                     on_ready(url)
                 if settings.open_browser:
                     _open_browser(url)
                 yield
 
-        logging.basicConfig(format="%(levelname)s: %(message)s")
-        config = uvicorn.Config(
-            create_app(routers, lifespan),
-            ws="websockets-sansio",
-            ws_max_size=MAX_REQUEST_BYTES,
-            ws_per_message_deflate=False,
-            lifespan="on",
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            # Longer than exporters wait between batches, so that none writes to a closing socket.
-            timeout_keep_alive=75,
-            timeout_graceful_shutdown=3,
-        )
-        asyncio.run(uvicorn.Server(config).serve([listener]))
+        run_app(create_app(routers, lifespan), listener)
 
 
-def _listen(port: int, option: str) -> socket.socket:
+def run_app(app: FastAPI, listener: socket.socket) -> None:
+    logging.basicConfig(format="%(levelname)s: %(message)s")
+    config = uvicorn.Config(
+        app,
+        ws="websockets-sansio",
+        ws_max_size=MAX_REQUEST_BYTES,
+        ws_per_message_deflate=False,
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        # Longer than exporters wait between batches, so that none writes to a closing socket.
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=3,
+    )
+    asyncio.run(uvicorn.Server(config).serve([listener]))
+
+
+def listen(port: int, option: str) -> socket.socket:
     # asyncio turns off Nagle's delay only on sockets that name their protocol.
     listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
@@ -92,7 +96,7 @@ def _listen(port: int, option: str) -> socket.socket:
     return listener
 
 
-def _tune_interpreter() -> None:
+def tune_interpreter() -> None:
     # A batch makes thousands of short-lived objects and no cycles, so collect less often.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)

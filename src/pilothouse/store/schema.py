@@ -187,6 +187,24 @@ events = Table(
     sqlite_with_rowid=False,
 )
 
+#: The same for launched runs, but unmasked, and only until they end: a restart continues them.
+journal = Table(
+    "journal",
+    metadata,
+    *_required(Text, "run_id"),
+    *_numbers("sequence"),
+    *_required(LargeBinary, "data"),
+    PrimaryKeyConstraint("run_id", "sequence"),
+)
+
+#: The session in which each person last launched a run.
+launches = Table(
+    "launches",
+    metadata,
+    Column("author", Text, primary_key=True),
+    *_numbers("session"),
+)
+
 controls = Table(
     "controls",
     metadata,
@@ -274,10 +292,93 @@ notes = Table(
     Index("notes_by_trace", "trace"),
 )
 
+#: The relay's. Columns are those of `Peer`; `digest` is the hash of its token.
+peers = Table(
+    "peers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "url", "role", "specialization"),
+    *_required(Double, "timeout"),
+    *_required(Text, "digest"),
+)
+
+#: Whose each remote task is. Columns are those of `RemoteTask`.
+peer_tasks = Table(
+    "peer_tasks",
+    metadata,
+    *_required(Text, "peer", "id", "sender", "owner", "context_id", "state"),
+    *_numbers("legacy", "changed_ns"),
+    PrimaryKeyConstraint("peer", "id"),
+    sqlite_with_rowid=False,
+)
+
 profiles = Table(
     "profiles",
     metadata,
     Column("agent", Text, primary_key=True),
     # A `Profile`, as JSON.
     *_required(Text, "profile"),
+)
+
+#: Sums over `grain` minutes, starting at `minute` since 1970. See `store.rollups`.
+rollups = Table(
+    "rollups",
+    metadata,
+    *_numbers("grain"),
+    *_required(Text, "dimension"),
+    *_numbers("minute"),
+    *_required(Text, "name"),
+    *_numbers("weight"),
+    # A `Cell`, as JSON.
+    *_required(Text, "cell"),
+    PrimaryKeyConstraint("grain", "dimension", "minute", "name"),
+    sqlite_with_rowid=False,
+)
+
+#: The `Share` of `rollups` that came from the trace or run whose key is `owner`.
+shares = Table(
+    "shares",
+    metadata,
+    Column("owner", Whole, primary_key=True, autoincrement=False),
+    *_required(Text, "stamp"),
+    *_required(LargeBinary, "data"),
+)
+
+alert_rules = Table(
+    "alert_rules",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    # `rule` is a `Rule` as JSON, unchanged since `since_ns`. `batch` is its latest message.
+    *_required(Text, "rule", "author"),
+    *_numbers("since_ns", "breached", "batch", "batch_due_ns"),
+)
+
+destinations = Table(
+    "destinations",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    Column("id", Text, nullable=False, unique=True),
+    *_required(Text, "name", "kind", "hint", "url", "secret"),
+)
+
+#: Those that go out in one message share a `batch`, which is the key of the first.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    *_numbers("session", "trace", "batch", "fired_ns"),
+    *_required(Text, "rule_id", "rule", "kind", "subject", "title", "detail", "agent", "outcome"),
+    Index("alerts_once", "rule_id", "subject", unique=True),
+    Index("alerts_by_batch", "batch"),
+)
+
+#: The outbox. It holds no content: a message is written from its alerts when it is sent.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    *_numbers("batch", "destination", "attempts", "due_ns"),
+    *_required(Text, "id", "name", "state", "detail"),
+    PrimaryKeyConstraint("batch", "destination"),
+    _partial("deliveries_due", "due_ns", "state = 'pending'"),
 )

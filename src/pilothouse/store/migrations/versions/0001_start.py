@@ -19,6 +19,38 @@ def _text(name: str) -> sa.Column[str]:
 
 def upgrade() -> None:
     op.create_table(
+        "alert_rules",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _text("rule"),
+        _text("author"),
+        _number("since_ns"),
+        _number("breached"),
+        _number("batch"),
+        _number("batch_due_ns"),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_table(
+        "alerts",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _number("session"),
+        _number("trace"),
+        _number("batch"),
+        _number("fired_ns"),
+        _text("rule_id"),
+        _text("rule"),
+        _text("kind"),
+        _text("subject"),
+        _text("title"),
+        _text("detail"),
+        _text("agent"),
+        _text("outcome"),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("alerts_by_batch", "alerts", ["batch"])
+    op.create_index("alerts_once", "alerts", ["rule_id", "subject"], unique=True)
+    op.create_table(
         "approvals",
         sa.Column("key", WHOLE, autoincrement=False, nullable=False),
         _text("id"),
@@ -73,6 +105,37 @@ def upgrade() -> None:
     op.create_index("controls_by_session", "controls", ["session", "version"])
     op.create_table("counters", _text("name"), _number("value"), sa.PrimaryKeyConstraint("name"))
     op.create_table(
+        "deliveries",
+        _number("batch"),
+        _number("destination"),
+        _number("attempts"),
+        _number("due_ns"),
+        _text("id"),
+        _text("name"),
+        _text("state"),
+        _text("detail"),
+        sa.PrimaryKeyConstraint("batch", "destination"),
+    )
+    op.create_index(
+        "deliveries_due",
+        "deliveries",
+        ["due_ns"],
+        sqlite_where=sa.text("state = 'pending'"),
+        postgresql_where=sa.text("state = 'pending'"),
+    )
+    op.create_table(
+        "destinations",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _text("id"),
+        _text("name"),
+        _text("kind"),
+        _text("hint"),
+        _text("url"),
+        _text("secret"),
+        sa.PrimaryKeyConstraint("key"),
+        sa.UniqueConstraint("id"),
+    )
+    op.create_table(
         "dismissals",
         _number("session"),
         _number("trace"),
@@ -111,6 +174,16 @@ def upgrade() -> None:
     )
     op.create_index("findings_by_version", "findings", ["version"])
     op.create_table(
+        "journal",
+        _text("run_id"),
+        _number("sequence"),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("run_id", "sequence"),
+    )
+    op.create_table(
+        "launches", _text("author"), _number("session"), sa.PrimaryKeyConstraint("author")
+    )
+    op.create_table(
         "logs",
         _number("trace"),
         _text("span_key"),
@@ -141,6 +214,29 @@ def upgrade() -> None:
     )
     op.create_index("notes_by_session", "notes", ["session"])
     op.create_index("notes_by_trace", "notes", ["trace"])
+    op.create_table(
+        "peer_tasks",
+        _text("peer"),
+        _text("id"),
+        _text("sender"),
+        _text("owner"),
+        _text("context_id"),
+        _text("state"),
+        _number("legacy"),
+        _number("changed_ns"),
+        sa.PrimaryKeyConstraint("peer", "id"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
+        "peers",
+        _text("id"),
+        _text("url"),
+        _text("role"),
+        _text("specialization"),
+        sa.Column("timeout", sa.Double(), nullable=False),
+        _text("digest"),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table("profiles", _text("agent"), _text("profile"), sa.PrimaryKeyConstraint("agent"))
     op.create_table(
         "receipts",
@@ -157,6 +253,17 @@ def upgrade() -> None:
         ["run"],
         sqlite_where=sa.text("stage < 2"),
         postgresql_where=sa.text("stage < 2"),
+    )
+    op.create_table(
+        "rollups",
+        _number("grain"),
+        _text("dimension"),
+        _number("minute"),
+        _text("name"),
+        _number("weight"),
+        _text("cell"),
+        sa.PrimaryKeyConstraint("grain", "dimension", "minute", "name"),
+        sqlite_with_rowid=False,
     )
     op.create_table(
         "runs",
@@ -200,6 +307,13 @@ def upgrade() -> None:
     )
     op.create_index("sessions_by_version", "sessions", ["version"])
     op.create_index("sessions_in_order", "sessions", ["attention", "active_ns", "key"])
+    op.create_table(
+        "shares",
+        sa.Column("owner", WHOLE, autoincrement=False, nullable=False),
+        _text("stamp"),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("owner"),
+    )
     op.create_table(
         "spans",
         _number("trace"),

@@ -1,0 +1,1 @@
+"""The relay as part of a server, and alone."""

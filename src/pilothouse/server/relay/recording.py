@@ -1,0 +1,81 @@
+"""Stores the relay's spans and tasks in batches, so that no message waits for the disk."""
+
+import asyncio
+import logging
+from functools import partial
+from itertools import islice
+
+from pilothouse.client.config import ClientConfig
+from pilothouse.client.encoding import Encoder
+from pilothouse.ingest.intake import Intake
+from pilothouse.relay.exchange import Exchange
+from pilothouse.relay.tasks import RemoteTask
+from pilothouse.store import peers
+from pilothouse.store.store import Store
+
+log = logging.getLogger(__name__)
+
+_GATHER_SECONDS = 0.1
+#: Characters of finished exchanges that may wait to be stored. Past it, they are dropped.
+_MAX_WAITING = 64 * 2**20
+_BATCH = 512
+
+
+class Recording:
+    def __init__(self, store: Store, intake: Intake) -> None:
+        #: Exchanges that left no spans, since the store could not keep up.
+        self.dropped = 0
+        self._store, self._intake = store, intake
+        self._encoder = Encoder(ClientConfig(), "relay", "a2a")
+        #: Each with its size.
+        self._exchanges: dict[Exchange, int] = {}
+        self._size = 0
+        self._tasks: dict[tuple[str, str], RemoteTask | None] = {}
+        self._wake = asyncio.Event()
+
+    def exchange(self, exchange: Exchange) -> None:
+        size = exchange.size if exchange.end_ns else 0
+        self._size -= self._exchanges.pop(exchange, 0)
+        if self._size + size <= _MAX_WAITING:
+            self._exchanges[exchange] = size
+            self._size += size
+            self._wake.set()
+        elif exchange.end_ns:
+            self.dropped += 1
+            if self.dropped.bit_count() == 1:
+                log.warning("The store is behind: %d relayed calls lost their spans.", self.dropped)
+
+    def task(self, key: tuple[str, str], task: RemoteTask | None) -> None:
+        self._tasks[key] = task
+        self._wake.set()
+
+    async def step(self) -> None:
+        await self._wake.wait()
+        await asyncio.sleep(_GATHER_SECONDS)
+        await self.flush()
+
+    async def flush(self) -> None:
+        """Raises `Unavailable`, and keeps what it could not store."""
+        for _ in range(len(self._exchanges) // _BATCH + 1):
+            await self._store_tasks()
+            await self._store_spans()
+        if not (self._tasks or self._exchanges):
+            self._wake.clear()
+
+    async def _store_tasks(self) -> None:
+        if batch := dict(self._tasks):
+            changed = [task for task in batch.values() if task]
+            forgotten = [key for key, task in batch.items() if not task]
+            await self._store.write(partial(peers.save_tasks, changed=changed, forgotten=forgotten))
+            self._tasks = {
+                k: task for k, task in self._tasks.items() if batch.get(k, 0) is not task
+            }
+
+    async def _store_spans(self) -> None:
+        batch = {each: (each.sent_ns, each.end_ns) for each in islice(self._exchanges, _BATCH)}
+        if spans := [span for exchange in batch for span in exchange.spans()]:
+            parcel = await self._intake.offload(lambda: self._encoder.spans([*spans]))
+            await self._intake.spans(parcel.payload, watched=True)
+        for exchange, stored in batch.items():
+            if stored == (exchange.sent_ns, exchange.end_ns):
+                self._size -= self._exchanges.pop(exchange, 0)
