@@ -116,6 +116,7 @@ def main() -> None:
         send_many(server, busy_team("small", rate=10), 1000)
         origin = time.time_ns() - large * 10**9 // RATE
         send_many(server, busy_team("large", origin, RATE), large)
+        server.wait_until_indexed()
 
         page = browser.new_page(viewport={"width": 1440, "height": 900})
         size = first_load_script(page, f"{server.url}/sessions/small")

@@ -1,4 +1,5 @@
 import { replaceEqualDeep } from "@tanstack/react-query";
+import { coalesce } from "@/lib/coalesce";
 import { Store } from "@/lib/store";
 import { Layout } from "@/timeline/core/layout";
 import { SpanTable } from "@/timeline/core/table";
@@ -14,6 +15,13 @@ export class LiveSession {
   readonly spanVersion = new Store(0);
   private current = new Layout(new SpanTable());
 
+  private latestDetail?: Schema["SessionDetail"] | null;
+  /** Its totals change with every span, and the whole workspace renders when it does. */
+  private readonly publishDetail = coalesce(
+    () => this.detail.set(replaceEqualDeep(this.detail.get(), this.latestDetail)),
+    120,
+  );
+
   constructor(readonly id: string) {}
 
   /** The spans, placed in lanes and rows. Placing waits until somebody looks. */
@@ -28,7 +36,8 @@ export class LiveSession {
       this.spanVersion.set(this.spanVersion.get() + 1);
     }
     for (const control of controls) this.record(control);
-    this.detail.set(replaceEqualDeep(this.detail.get(), detail));
+    this.latestDetail = detail;
+    this.publishDetail();
   }
 
   /** A control's own reply can arrive after the socket has told of its receipt. */

@@ -84,7 +84,10 @@ export class Chart {
     document.fonts.addEventListener("loadingdone", restyle);
     this.stops = [
       scheme.subscribe(restyle),
-      session.spanVersion.subscribe(() => this.changed()),
+      session.spanVersion.subscribe(() => {
+        this.refreshActivity();
+        this.changed();
+      }),
       () => resizing.disconnect(),
       () => document.fonts.removeEventListener("loadingdone", restyle),
     ];
@@ -191,7 +194,7 @@ export class Chart {
   }
 
   private changed(): void {
-    this.activity = this.tasks = this.emphasis = undefined;
+    this.tasks = this.emphasis = undefined;
     this.invalidate();
     this.refreshMinimap();
   }
@@ -220,7 +223,7 @@ export class Chart {
     const { scroller, spacer, canvas, lens } = this.elements;
     const { markers, selection, live, emphasised } = this.overlay;
     const { layout } = this.session;
-    if (layout.order.length === 0) return;
+    if (layout.order.length === 0 || !canvas.isConnected) return;
     const tasks = (this.tasks ??= placeTasks(layout.spans, this.overlay.tasks));
     const header = AXIS + (markers.length > 0 ? MARKER_LANE : 0);
     const roomy = arrange(layout.lanes, tasks.brackets, this.opened);
@@ -275,6 +278,12 @@ export class Chart {
     this.timer = setTimeout(this.invalidate, clamp(frame.msPerPixel / 2, 8, 500));
     this.refreshMinimap();
   }
+
+  /** Finding gaps reads every span, so it does not keep step with a fast stream. */
+  private readonly refreshActivity = coalesce(() => {
+    this.activity = undefined;
+    this.invalidate();
+  }, 500);
 
   private readonly refreshMinimap = coalesce(() => {
     const { layout } = this.session;
