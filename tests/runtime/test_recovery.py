@@ -131,7 +131,7 @@ async def test_an_open_approval_is_asked_afresh_and_an_unread_steer_is_kept(tmp_
     running = asyncio.create_task(second.runner.resume(tmp_path / name))
     await second.seen("approval_requested", 2)
     stale = second.send("approve", approval_id=first.of("approval_requested")[0].id)
-    await second.answer("approve", 2)
+    await second.answer("approve", 2, answer="That.")
     assert (stale.state, (await running).raw) == ("failed", ["Be brief."])
     assert second.events[0].run_id == first.events[0].run_id
 

@@ -170,3 +170,17 @@ async def test_a_summary_never_holds_half_of_a_secret(offset, caplog):
     await pilothouse.run(lambda prompt: f"{'.' * offset} {SECRET}", "go", sinks=[LoggingSink()])
     assert "task_completed" in caplog.text
     assert SECRET[:12] not in caplog.text
+
+
+def test_an_async_sink_outlives_the_event_loop_and_is_flushed_at_exit():
+    program = """if True:
+        import asyncio, pilothouse
+        class Slow:
+            async def emit(self, event):
+                await asyncio.sleep(0.03)
+                print(event.sequence)
+        pilothouse.wrap(str.upper, sinks=[Slow()]).run_sync("go")
+    """
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == [
+        *"012345"
+    ]

@@ -35,9 +35,9 @@ class CallableAdapter:
         if not self._takes_prompt:
             returned = await self._call(task, session, tools)
         else:
-            # A function that shows no model calls can only be steered through its prompt.
+            # Until its model calls take guidance, it can be steered only through its prompt.
             invocation = current_gate().enclosing
-            notes = invocation.guidance if invocation and not session.usage.model_calls else []
+            notes = invocation.guidance if invocation else []
             prompt = "\n\n".join([task_prompt(task, session), *notes])
             returned = await self._call(prompt)
         return InvocationResult.of(returned)

@@ -12,7 +12,7 @@ import orjson
 
 from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
-from pilothouse.model.text import clean, to_json
+from pilothouse.model.text import clean, suggestion, to_json
 from pilothouse.model.usage import Resource
 
 MAX_NOTE_BYTES = 8192
@@ -125,3 +125,25 @@ class ControlMessage:
         """Fields that a later version adds are ignored."""
         known = cls.__dataclass_fields__
         return cls(**{name: value for name, value in orjson.loads(data).items() if name in known})
+
+
+_JSON_TYPES = {str: "a string", int: "a number", float: "a number", bool: "true or false"}
+
+
+def misfit(approval: ControlMessage, arguments: Mapping[str, Any], kind: str) -> str:
+    """Why an APPROVE can't answer a request of this kind with these arguments, if it can't."""
+    if approval.arguments and kind != ApprovalKind.TOOL:
+        return f"A {kind} request takes no arguments."
+    if approval.top_up and kind != ApprovalKind.BUDGET:
+        return f"A {kind} request takes no top_up."
+    if kind == ApprovalKind.QUESTION and not (approval.answer or approval.note):
+        return "A question needs an answer. To give none, reject it."
+    if approval.top_up and (spent := arguments.get("resource")) and spent not in approval.top_up:
+        return f"It is {spent} that ran out, so the top-up must name it."
+    for name, edit in (approval.arguments or {}).items():
+        if name not in arguments:
+            return f"The call has no argument {name!r}.{suggestion(name, arguments)}"
+        wanted = _JSON_TYPES.get(type(arguments[name]))
+        if wanted and edit is not None and wanted != _JSON_TYPES.get(type(edit)):
+            return f"Argument {name!r} must be {wanted}, not {to_json(edit)[:80]}."
+    return ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum
 from graphlib import CycleError, TopologicalSorter
@@ -22,7 +22,7 @@ class Goal:
     id: str
     summary: str
     _: KW_ONLY
-    success_predicate: Callable[[Session], bool] | None = None
+    success_predicate: Callable[[Session], bool | Awaitable[bool]] | None = None
     metadata: dict[str, str] = field(default_factory=dict)
 
 

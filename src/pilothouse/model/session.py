@@ -98,6 +98,7 @@ class Session:
     updated_ns: int = 0
 
     # Not from events.
+    trace_id: bytes = field(default=b"", compare=False)
     #: Earlier turns of this conversation, oldest first.
     history: list[Turn] = field(default_factory=list, compare=False)
     #: This turn in its framework's own messages, which an adapter keeps for later turns.

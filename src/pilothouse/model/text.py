@@ -1,12 +1,17 @@
 """Turning whatever an agent hands over into text that can be stored."""
 
 import json
+import os
+import reprlib
 import string
 from collections.abc import Iterable
 from difflib import get_close_matches
+from numbers import Number
 
 import orjson
 
+_REPR = reprlib.Repr()
+_REPR.maxdict = _REPR.maxlist = _REPR.maxstring = _REPR.maxother = 1000
 _WORD = string.ascii_letters + string.digits + "_-.+/="
 
 
@@ -15,12 +20,16 @@ def clean(text: str) -> str:
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 
-def to_json(value: object) -> str:
+def to_json(value: object, *, by_field: bool = True) -> str:
     """Strict JSON for any value. What JSON has no form for is given by its `repr`."""
     try:
         return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
-    except TypeError:  # a lone surrogate, an integer past 64 bits, or a cycle
-        return _to_json_slowly(value)
+    except TypeError:  # a lone surrogate, an integer past 64 bits, an odd key or a cycle
+        if not (by_field and isinstance(value, dict)):
+            return _to_json_slowly(value)
+    # One odd field must not spoil the others.
+    fields = (f"{to_json(str(k))}:{to_json(v, by_field=False)}" for k, v in value.items())
+    return f"{{{','.join(fields)}}}"
 
 
 def to_text(value: object) -> str:
@@ -62,6 +71,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def _plain(value: object) -> object:
     if not isinstance(value, type) and hasattr(value, "model_dump"):
         return value.model_dump(exclude_none=True)
+    if isinstance(value, os.PathLike | Number):
+        return str(value)
     return list(value) if isinstance(value, set | frozenset | tuple) else repr(value)
 
 
@@ -69,4 +80,4 @@ def _to_json_slowly(value: object) -> str:
     try:
         return clean(json.dumps(value, default=_plain, allow_nan=False, ensure_ascii=False))
     except Exception:
-        return json.dumps(object.__repr__(value))
+        return json.dumps(clean(_REPR.repr(value)))

@@ -17,10 +17,11 @@ from pilothouse.model.control import (
     ControlMessage,
     ControlState,
     Decision,
+    misfit,
 )
 from pilothouse.model.ids import new_id, new_span_id
 from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanStatus
-from pilothouse.model.text import suggestion, to_json
+from pilothouse.model.text import to_json
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime import clock
 from pilothouse.runtime.gate import span_of
@@ -137,11 +138,8 @@ class Approvals:
         if message.kind is ControlKind.REJECT:
             self._close(message.approval_id, Answer(Decision.REJECTED, message))
             return ControlState.APPLIED, ""
-        fields = orjson.loads(entry.request.arguments) if entry.request.tool else {}
-        for name in message.arguments or ():
-            if name not in fields:
-                hint = suggestion(name, fields)
-                return ControlState.FAILED, f"The call has no argument {name!r} to edit.{hint}"
+        if problem := misfit(message, orjson.loads(entry.request.arguments), entry.request.kind):
+            return ControlState.FAILED, problem
         self._close(message.approval_id, Answer(Decision.APPROVED, message))
         return ControlState.APPLIED, ""
 

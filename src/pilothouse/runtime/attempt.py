@@ -13,6 +13,7 @@ from pilothouse.model.control import Decision
 from pilothouse.model.errors import RunStopped, describe
 from pilothouse.model.plan import Task
 from pilothouse.model.text import clean, to_text
+from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.gate import Gate, install_gate
 from pilothouse.runtime.protocols import AgentAdapter, AgentTraits, InvocationResult, Planner
 from pilothouse.runtime.reporting import ReportingTool
@@ -153,7 +154,16 @@ class Attempt:
                 self._job.result = result
             elif self.ending is None:
                 self.ending, self.reason = Ending.FAILED, clean(failure)
+            if self.id in run.refused:
+                self._doubt_open_calls()
             if self._timeout:
                 run.cancel_alarm(self._time_out)
             run.ladder.forget(self.id)
             self._then(self)
+
+    def _doubt_open_calls(self) -> None:
+        """A tool whose thread has outlived the attempt must not be run again unasked."""
+        run = self._job.run
+        for call in list(run.session.open_calls.values()):
+            if self.task.id in ("", call.task_id):
+                run.emit(tool_finished=pb.ToolFinished(call_id=call.call_id, lost=True))

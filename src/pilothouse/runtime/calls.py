@@ -31,6 +31,7 @@ class Calls:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self.runs = [run]
         self.traced = bool(run.recorder.span_sinks)
         #: Told when an agent starts (it may answer with the task that it takes up) and ends.
         self.on_agent: Callable[[Call, Result | None], str] | None = None
@@ -58,7 +59,8 @@ class Calls:
         run, cost = self._run, None
         with run.lock:
             if run.guidance.notes:
-                run.guidance.settle(call, succeeded=not (result.failed or result.cancelled))
+                wasted = result.failed or result.cancelled or call.attempt in run.refused
+                run.guidance.settle(call, succeeded=not wasted)
             if call.kind is SpanKind.TOOL:
                 run.emit(tool_finished=pb.ToolFinished(call_id=call.id, lost=result.lost))
             elif call.kind is SpanKind.LLM:
@@ -92,12 +94,7 @@ class Calls:
         self._run.recorder.record(span)
 
     def wants_approval(self, call: Call) -> bool:
-        if call.approved:
-            return False
-        policy = self._run.policy
-        return call.approval or (
-            bool(policy.approve) and policy.wants_approval(call.name, call.input or "{}")
-        )
+        return not call.approved and (call.approval or self._run.policy.wants_approval(call))
 
     def confirm_pauses(self, *, held: bool = False) -> None:
         """A pause has had its effect once a call is held, or none is in flight."""
@@ -162,7 +159,7 @@ class Calls:
         return self.on_agent(call, result) if self.on_agent and not call.internal else ""
 
     def _uncertain(self, call: Call) -> list[pb.ToolStarted]:
-        """This task's calls of this tool that a crash left with no result."""
+        """This task's calls of this tool that a crash or a stop left with no result."""
         uncertain = self._run.session.uncertain_calls
         if not uncertain or call.approved or call.idempotent:
             return []
@@ -178,7 +175,7 @@ class Calls:
             same = [old for old in earlier if old.arguments == call.input]
             doubt = (
                 f" Outcome unknown: {call.name}({shorten((same or earlier)[0].arguments, 500)}) "
-                "had started before a crash, and may already have had its effect."
+                "started earlier and was not seen to end, so it may have had its effect."
             )
             earlier = same[:1]
         answer = yield from run.approvals.ask(ApprovalKind.TOOL, prompt + doubt, call)

@@ -1,6 +1,7 @@
 """Takes one run from the user's words to its outcome: goals, a plan, the work, the verdict."""
 
 import asyncio
+import inspect
 import logging
 from collections.abc import Sequence
 
@@ -35,12 +36,15 @@ async def conduct(
         try:
             await _wind_down(job, work)
         finally:
-            failure = None if run.session.stop_cause else _verdict(run.session)
+            failure = None if run.session.stop_cause else work.result()
             run.finish(_output(job), failure, job.result.waiting_for if job.result else "")
     return ExecutionOutcome.of(run.session, job.result.raw if job.result else None)
 
 
-async def _work(job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor) -> None:
+async def _work(
+    job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor
+) -> RunStopped | None:
+    """Gives the verdict, unless the run is stopped."""
     run, session = job.run, job.run.session
     install_gate(run.gate)
     cause = StopCause.PLANNING
@@ -53,19 +57,23 @@ async def _work(job: Job, source: Sequence[Goal] | GoalDeriver, executor: Execut
             plan = await job.planner.generate(session, job.agent.available_agents)
             if plan is None or not plan.tasks:
                 run.stop(cause, "The planner gave no tasks.")
-                return
+                return None
             plan.validate()
             run.emit(plan_submitted=pb.PlanSubmitted(plan=plan_to_message(plan)))
         cause = StopCause.ERROR
         await executor.run(job)
+        return await _verdict(session)
     except RunStopped as stop:
         run.stop(stop.cause, stop.reason)
-    except Exception as error:
+    except BaseException as error:
         logger.debug("Run %s broke off.", run.id, exc_info=True)
         run.stop(cause, describe(error))
+        if not isinstance(error, Exception):
+            raise
+    return None
 
 
-async def _wind_down(job: Job, work: asyncio.Task[None]) -> None:
+async def _wind_down(job: Job, work: asyncio.Task[RunStopped | None]) -> None:
     """Wait until stopped work has really ended, or its grace is over."""
     if work.cancel():
         await asyncio.wait([work], timeout=GRACE_SECONDS)
@@ -75,7 +83,7 @@ async def _wind_down(job: Job, work: asyncio.Task[None]) -> None:
         await asyncio.sleep(0.002)
 
 
-def _verdict(session: Session) -> RunStopped | None:
+async def _verdict(session: Session) -> RunStopped | None:
     """Why the run has not succeeded, if it has not."""
     if unmet := session.unmet():
         task = next((task for task in unmet if task.status is TaskStatus.FAILED), unmet[0])
@@ -85,7 +93,8 @@ def _verdict(session: Session) -> RunStopped | None:
         return RunStopped(StopCause.TASK_FAILED, f"Task {task.id!r} {state}{why}{others}")
     for goal in session.goals:
         try:
-            if goal.success_predicate is None or goal.success_predicate(session):
+            met = goal.success_predicate(session) if goal.success_predicate else True
+            if await met if inspect.isawaitable(met) else met:
                 continue
             why = "its success predicate is false."
         except Exception as error:

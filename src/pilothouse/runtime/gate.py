@@ -13,6 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pilothouse.model.errors import RunStopped, ToolRejected, describe
@@ -81,8 +82,8 @@ class Gate:
         approval: bool = False,
         idempotent: bool = False,
     ) -> ToolCall:
-        call = ToolCall(self, name, to_json(arguments))
-        call.arguments = dict(arguments)
+        call = ToolCall(self, name, to_json(arguments := dict(arguments)))
+        call.arguments = call.info.arguments = arguments
         call.info.approval, call.info.idempotent = approval, idempotent
         call.attributes[Attr.TOOL] = call.info.name
         if call_id:
@@ -253,16 +254,16 @@ class GatedCall:
             info.joined, info.approved = True, outer.info.approved
         admission = yield from self.gate.owner.admit(info)
         info.task_id = admission.task_id or info.task_id
-        intact = not admission.approved or self._approved(admission.edits)
+        problem = self._approved(admission.edits) if admission.approved else ""
         self.start_unchecked()
-        if not intact:
-            refusal = ToolRejected(f"The arguments of {info.name} changed after it was held.")
+        if problem:
+            refusal = ToolRejected(f"{info.name} was not run: {problem}")
             self.end(refusal)
             raise refusal
 
-    def _approved(self, edits: Mapping[str, Any]) -> bool:
-        """Take in a person's edits. False if the call is no longer the one that they saw."""
-        return True
+    def _approved(self, edits: Mapping[str, Any]) -> str:
+        """Take in a person's edits. Says what is wrong, if the call must not go ahead after all."""
+        return ""
 
     def _write(self, start_ns: int, end_ns: int, status: SpanStatus, error: str) -> None:
         info, attributes = self.info, self.attributes.copy()
@@ -347,8 +348,22 @@ class ToolCall(GatedCall):
         # An MCP client puts "mcp__server__" before the tool's own name.
         return outer.kind is self.kind and f"__{outer.name}".endswith(f"__{self.info.name}")
 
-    def _approved(self, edits: Mapping[str, Any]) -> bool:
-        intact = to_json(self.arguments) == self.info.input
-        self.arguments |= edits
+    def _approved(self, edits: Mapping[str, Any]) -> str:
+        if to_json(self.arguments) != self.info.input:
+            return "its arguments changed after it was held."
+        for name, value in edits.items():
+            try:
+                self.arguments[name] = _like(self.arguments[name], value)
+            except Exception as error:
+                return f"the edit of {name!r} does not fit. {describe(error)}"
         self.info.approved, self.info.input = True, to_json(self.arguments)
-        return intact
+        return ""
+
+
+def _like(original: object, edit: object) -> object:
+    """An edit arrives as JSON. If it replaces a path, a dataclass or the like, it becomes one."""
+    if edit is None or type(original) in (str, int, float, bool, list, dict, type(None)):
+        return edit
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Path if isinstance(original, Path) else type(original)).validate_python(edit)

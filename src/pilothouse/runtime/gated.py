@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeVar, cast, overload
 
+from pilothouse.model.errors import UsageError
 from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import to_text
 from pilothouse.runtime.gate import AgentCall, ModelCall, ToolCall, current_gate
@@ -67,6 +68,8 @@ def tool(
     """
 
     def decorate(function: F) -> F:
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise UsageError(f"{function!r} is a generator, whose body would run past the gate.")
         signature = _Signature(function)
         tool_name = name or getattr(function, "__name__", type(function).__name__)
 
@@ -132,7 +135,9 @@ class _Signature:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
         self._extra = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "")
-        self._hidden = {"self", "cls", self._extra}
+        self._hidden = {self._extra} | {"self", "cls"}.intersection(
+            list(self._signature.parameters)[:1]
+        )
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> inspect.BoundArguments:
         bound = self._signature.bind(*args, **kwargs)

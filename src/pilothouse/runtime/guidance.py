@@ -26,20 +26,27 @@ class Note:
     report: Report | None = None
     #: The call that has it now.
     reader: Call | None = None
-    #: An agent has had it before, so it may already be in that agent's history.
-    offered: bool = False
+    #: How often its text was in the input of the first call that took it. More means that the
+    #: agent has kept it in its history.
+    mentions: int | None = None
 
     def suits(self, call: Call) -> bool:
         return (
             self.agent in ("", call.agent)
             and self.attempt in (None, call.attempt)
-            # One that went into an agent's prompt is still open to the model calls inside.
-            and (self.reader is None or (self.reader.kind, call.kind) == _NESTED)
+            # One that went into an agent's prompt is open to a model call that shows it missing.
+            and (
+                self.reader is None
+                or ((self.reader.kind, call.kind) == _NESTED and call.input is not None)
+            )
         )
 
-    def is_in(self, call: Call) -> bool:
+    def is_new_to(self, call: Call) -> bool:
         text = call.input or ""
-        return self.offered and (self.text in text or to_json(self.text)[1:-1] in text)
+        count = max(text.count(self.text), text.count(to_json(self.text)[1:-1]))
+        if self.mentions is None:
+            self.mentions = count
+        return count <= self.mentions
 
 
 _NESTED = (SpanKind.AGENT, SpanKind.LLM)
@@ -50,6 +57,7 @@ class Guidance:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._models_listen = False
         #: By the id of the control or finding that gave rise to each.
         self.notes = {
             control_id: Note(steer.note, steer.agent)
@@ -57,12 +65,15 @@ class Guidance:
         }
 
     def take(self, call: Call) -> list[str]:
+        self._models_listen |= call.kind is SpanKind.LLM
+        if self._models_listen and call.kind is SpanKind.AGENT:
+            return []
         taken = []
         for note in self.notes.values():
             if note.suits(call):
-                if not note.is_in(call):
+                if note.is_new_to(call):
                     taken.append(note.text)
-                note.reader, note.offered = call, True
+                note.reader = call
                 if note.report:
                     note.report(ControlState.DELIVERED, f"{call.agent} is reading it.")
         return taken

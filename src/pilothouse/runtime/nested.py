@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,7 @@ from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import Gate
 from pilothouse.runtime.owner import Admission, Call, Result
-from pilothouse.runtime.waiting import Steps
+from pilothouse.runtime.waiting import Steps, T
 
 if TYPE_CHECKING:
     from pilothouse.runtime.run import Run
@@ -23,17 +24,20 @@ class Nested:
     def __init__(self, inner: Run, outer: Gate) -> None:
         self._run, self._inner, self._outer = inner, inner.calls, outer
         self._anchor = outer.enclosing.info.id if outer.enclosing else ""
+        #: This run, then those around it that are in this process.
+        self.runs: list[Run] = [inner, *getattr(outer.owner, "runs", ())]
         self.traced = self._inner.traced or outer.owner.traced
 
     def admit(self, call: Call) -> Steps[Admission]:
         defer = call.kind is SpanKind.TOOL and not self._run.reachable
         wanted = defer and self._inner.wants_approval(call)
-        first = yield from self._outer.owner.admit(replace(self._lifted(call), approval=wanted))
+        asked = self._outer.owner.admit(replace(self._lifted(call), approval=wanted))
+        first = yield from _off_the_clock(asked, [self._run])
         if first.approved:
             edited = to_json(orjson.loads(call.input or "{}") | first.edits)
-            call = replace(call, approved=True, input=edited)
+            call = replace(call, approved=True, input=edited, arguments=None)
         try:
-            second = yield from self._inner.admit(call)
+            second = yield from _off_the_clock(self._inner.admit(call), self.runs[1:])
         except BaseException:
             if not call.joined:
                 self._outer.owner.settle(self._lifted(call), Result(cancelled=True))
@@ -51,11 +55,11 @@ class Nested:
 
     def ask(self, call: Call) -> Steps[str]:
         if self._run.reachable:
-            return self._inner.ask(call)
-        return self._outer.owner.ask(self._lifted(call))
+            return _off_the_clock(self._inner.ask(call), self.runs[1:])
+        return _off_the_clock(self._outer.owner.ask(self._lifted(call)), [self._run])
 
     def report(self, call: Call) -> Steps[dict[str, Any]]:
-        return self._inner.report(call)
+        return _off_the_clock(self._inner.report(call), self.runs[1:])
 
     def check_tools(self, names: list[str]) -> None:
         self._inner.check_tools(names)
@@ -77,3 +81,17 @@ class Nested:
             depth=outer.depth + call.depth,
             internal=outer.internal or call.internal,
         )
+
+
+def _off_the_clock(steps: Steps[T], runs: list[Run]) -> Steps[T]:
+    """While one run waits for a person, the others that the call is in use up no time."""
+    with closing(steps):
+        while True:
+            try:
+                pending = next(steps)
+            except StopIteration as end:
+                return end.value  # type: ignore[no-any-return]
+            with ExitStack() as excuses:
+                for run in runs:
+                    excuses.enter_context(run.recorder.excuse())
+                yield pending

@@ -1,6 +1,5 @@
 """The owner of calls that are made outside any run: they pass, unless they need a person."""
 
-import asyncio
 import logging
 import threading
 from collections.abc import Callable
@@ -23,8 +22,9 @@ class Outside:
     traced = False
 
     def __init__(self) -> None:
-        #: For each run that is active in this process, whether it would want a call approved.
-        self.active: dict[str, Callable[[Call], bool]] = {}
+        #: For each run that is active in this process, the thread that it began on, and whether
+        #: it would want a call approved.
+        self.active: dict[str, tuple[int, Callable[[Call], bool]]] = {}
         self._warned = False
 
     def admit(self, call: Call) -> Steps[Admission]:
@@ -42,12 +42,10 @@ class Outside:
 
     def _needs_approval(self, call: Call) -> bool:
         # In a worker thread, the call may well belong to a run whose policy would hold it.
-        return call.approval or (
-            bool(self.active)
-            and threading.current_thread() is not threading.main_thread()
-            and asyncio._get_running_loop() is None
-            and any(wanted(call) for wanted in list(self.active.values()))
-        )
+        runs = list(self.active.values())
+        homes = {threading.main_thread().ident, *(home for home, _ in runs)}
+        in_worker = threading.get_ident() not in homes
+        return call.approval or (in_worker and any(wanted(call) for _, wanted in runs))
 
     def settle(self, call: Call, result: Result) -> None:
         pass

@@ -1,5 +1,6 @@
 """All that the gate asks of a run. Every argument and result can be serialised."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -33,6 +34,8 @@ class Call:
     joined: bool = False
     #: The runtime's own work, such as planning: it gets no guidance and feeds no detector.
     internal: bool = False
+    #: A tool's arguments as they are, for approval rules. They stay in their own process.
+    arguments: Mapping[str, Any] | None = None
     #: The tools that a model call lets its provider run.
     hosted_tools: tuple[str, ...] = ()
 

@@ -15,6 +15,7 @@ from pilothouse.model.errors import ToolRejected, UsageError, describe
 from pilothouse.model.prices import Price
 from pilothouse.model.text import suggestion
 from pilothouse.model.usage import Resource
+from pilothouse.runtime.owner import Call
 
 logger = logging.getLogger("pilothouse")
 
@@ -87,23 +88,21 @@ class Policy:
     #: Called, sync or async, each time the run starts to wait for a person.
     on_waiting: Callable[[Request], Awaitable[None] | None] | None = None
     max_delegation_depth: int = 16
+    rules: Sequence[str | ApprovalRule] = field(init=False)
     _checked: set[str] = field(default_factory=set, init=False, repr=False)
 
     def __post_init__(self) -> None:
         for name in ("approval_timeout", "pause_timeout", "max_delegation_depth"):
             if not getattr(self, name) > 0:
                 raise UsageError(f"{name} is {getattr(self, name)}; it must be above 0.")
+        single = isinstance(self.approve, str) or not isinstance(self.approve, Iterable)
+        object.__setattr__(self, "rules", (self.approve,) if single else (*self.approve,))  # type: ignore[misc]
         for rule in self.rules:
             if not isinstance(rule, str) and not callable(rule):
                 raise UsageError(f"approve takes name patterns and functions, not {rule!r}.")
             if callable(rule) and hasattr(rule, "__wrapped__"):
                 name = getattr(rule, "__name__", "")
                 raise UsageError(f"approve takes a tool's name, not the tool: approve=[{name!r}].")
-
-    @property
-    def rules(self) -> Sequence[str | ApprovalRule]:
-        single = isinstance(self.approve, str | bool) or callable(self.approve)
-        return [self.approve] if single else self.approve  # type: ignore[list-item, return-value]
 
     def check_tools(self, names: Collection[str]) -> None:
         """Warn, once, of a pattern that matches none of an agent's tools: it may be a typo."""
@@ -125,13 +124,14 @@ class Policy:
                     )
         return ""
 
-    def wants_approval(self, tool: str, arguments: str) -> bool:
-        return any(
-            _matches(tool, rule)
-            if isinstance(rule, str)
-            else rule_holds(rule, tool, orjson.loads(arguments))
-            for rule in self.rules
-        )
+    def wants_approval(self, call: Call) -> bool:
+        for rule in self.rules:
+            if isinstance(rule, str):
+                if _matches(call.name, rule):
+                    return True
+            elif rule_holds(rule, call.name, call.arguments or orjson.loads(call.input or "{}")):
+                return True
+        return False
 
 
 def _matches(tool: str, pattern: str) -> bool:

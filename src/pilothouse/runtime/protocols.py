@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from pilothouse.model.drift import Finding
@@ -34,7 +35,12 @@ class InvocationResult:
     @classmethod
     def of(cls, returned: object) -> InvocationResult:
         """Whatever an agent returned: text as it is, anything else as JSON."""
-        return returned if isinstance(returned, cls) else cls(text=to_text(returned), raw=returned)
+        if isinstance(returned, cls):
+            return returned
+        if isinstance(returned, GeneratorType | AsyncGeneratorType | CoroutineType):
+            kind = type(returned).__name__
+            return cls(error=f"The agent returned a {kind} that never ran. Return its result.")
+        return cls(text=to_text(returned), raw=returned)
 
 
 @dataclass(frozen=True, slots=True)

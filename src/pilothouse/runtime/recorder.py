@@ -3,8 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from operator import methodcaller
 from typing import Any
 
@@ -30,13 +30,15 @@ class Recorder:
         self.session = session
         #: Guards the session and everything else that the run owns.
         self.lock = threading.RLock()
-        self.trace_id = new_trace_id()
+        self.trace_id = session.trace_id = new_trace_id()
         self.journals = [sink for sink in sinks if isinstance(sink, Journal)]
         self.span_sinks = [sink for sink in sinks if isinstance(sink, SpanSink)]
         self._observers = [sink for sink in sinks if not isinstance(sink, Journal)]
         self._on_journal_error = on_journal_error
         self._open_spans: dict[bytes, SpanRecord] = {}
         self._faulted = False
+        self._excuses = 0
+        self._excused_at = self._excused_seconds = 0.0
 
     def claim_journals(self, releases: ExitStack) -> JournalError | None:
         def claim(journal: Journal) -> None:
@@ -89,7 +91,27 @@ class Recorder:
         """The run's seconds so far, without those spent on hold for people."""
         session = self.session
         since = 0 if session.on_hold else max(0, time.time_ns() - session.updated_ns) / 1e9
-        return session.usage.seconds + since
+        excused = self._excused_seconds + (time.monotonic() - self._excused_at) * self.excused
+        return session.usage.seconds + since - excused
+
+    @property
+    def excused(self) -> bool:
+        return self._excuses > 0
+
+    @contextmanager
+    def excuse(self) -> Iterator[None]:
+        """Stop the clock for a wait that another run has recorded."""
+        with self.lock:
+            if not self._excuses:
+                self._excused_at = time.monotonic()
+            self._excuses += 1
+        try:
+            yield
+        finally:
+            with self.lock:
+                self._excuses -= 1
+                if not self._excuses:
+                    self._excused_seconds += time.monotonic() - self._excused_at
 
     def _each_journal(self, action: Callable[[Journal], None]) -> JournalError | None:
         failure = None

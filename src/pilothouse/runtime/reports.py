@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 Reply = dict[str, Any]
 Fields = dict[str, Any]
 
+#: Past this many revisions, an agent can add no more tasks.
+MAX_REVISIONS = 100
+
 _TYPES: dict[str, Any] = {"string": str, "number": int | float, "boolean": bool, "object": dict}
 #: The status that a report leads to, by which a repeat is known.
 _LEADS_TO = {
@@ -98,6 +101,12 @@ def _task(run: Run, call: Call, fields: Fields) -> Task:
     waiving = call.name.startswith("declare_") and task.status is TaskStatus.PENDING
     if anothers and not waiving and call.name not in _ABOUT_THE_PLAN:
         raise _Refusal("not_your_task", f"You are working on {call.task_id!r}, not {task_id!r}.")
+    if (
+        task.approval
+        and task.status is TaskStatus.PENDING
+        and call.name == "declare_task_not_needed"
+    ):
+        raise _Refusal("needs_approval", f"Task {task_id!r} is a person's to approve or reject.")
     return task
 
 
@@ -142,6 +151,8 @@ def _new_work(run: Run, task: Task, fields: Fields) -> Reply:
     for other in run.session.plan.tasks:
         if (other.title, other.description) == (title, description):
             return _repeat() | {"task_id": other.id}
+    if run.session.plan.revision_index >= MAX_REVISIONS:
+        raise _Refusal("too_much_new_work", f"The plan has been revised {MAX_REVISIONS} times.")
     finding = _finding(DriftKind.NEW_WORK, task, f"Task {task.id!r} found new work: {title}")
     after = "" if task.status in (TaskStatus.FAILED, TaskStatus.CANCELLED) else task.id
     assignee = fields.get("assignee", task.assignee_agent_id)

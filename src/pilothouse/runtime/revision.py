@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from pilothouse.model.codec import plan_to_message
 from pilothouse.model.drift import Finding
 from pilothouse.model.errors import InvalidPlan
-from pilothouse.model.plan import Plan, Task, TaskEdge, TaskStatus
+from pilothouse.model.plan import SATISFIED, Plan, Task, TaskEdge, TaskStatus
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean
 from pilothouse.model.v1 import events_pb2 as pb
@@ -61,6 +61,10 @@ def revise(run: Run, proposal: Plan, cause: Finding) -> bool:
     stands_in = any(before[task_id].approval for task_id in (*removed, *replaced))
     for task in plan.tasks:
         task.approval |= before[task.id].approval if task.id in before else stands_in
+    guards = {t.id for t in (*before.values(), *added) if t.approval and t.status not in SATISFIED}
+    for task in plan.tasks:
+        if task.status is TaskStatus.PENDING and guards.isdisjoint(parents[task.id]):
+            task.approval |= not guards.isdisjoint(session.graph.parents.get(task.id, ()))
 
     changed = [
         task.id
@@ -80,6 +84,8 @@ def revise(run: Run, proposal: Plan, cause: Finding) -> bool:
         changed=changed,
         replaced=replaced,
     )
+    if run.driver:
+        run.driver.approved.difference_update(changed)
     run.emit(cause.id, plan_revised=revised)
     return True
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import threading
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -66,7 +68,7 @@ class Run:
         self.refused: dict[int, str] = {}
         #: Findings that the planner has yet to answer.
         self.revisions: deque[Finding] = deque()
-        self.answering_steer = False
+        self.answering_steer = self.forked = False
         #: The divergences that agents have reported, so that a repeat is known.
         self.divergences: set[tuple[str, str]] = set()
         #: Receipts that are applied when the run has ended.
@@ -112,7 +114,8 @@ class Run:
             else:
                 self.emit(run_resumed=pb.RunResumed(trace_id=trace_id))
                 self.unpause()
-            OUTSIDE.active[self.id] = self.calls.wants_approval
+            OUTSIDE.active[self.id] = (threading.get_ident(), self.calls.wants_approval)
+            _LIVE.add(self)
             self._root = self.gate.step("run", input=self.session.input).start_unchecked()
             self.gate = self._root.inside
             self.meter.start()
@@ -139,6 +142,8 @@ class Run:
         """Emit the last event. The run succeeds only if it was not stopped and has no `failure`."""
         session = self.session
         with self.lock:
+            if self.forked:
+                return
             if session.stop_cause:
                 failure = RunStopped(session.stop_cause, session.reason)
             self.approvals.close_all(Decision.WITHDRAWN)
@@ -152,9 +157,13 @@ class Run:
                 self.emit(run_completed=completed)
             if not session.finished:
                 cause = session.stop_cause or (failure.cause if failure else StopCause.ERROR)
-                reason = session.reason or clean(str(failure))
+                reason = f"{session.reason or clean(str(failure))} {self._unstopped()}".rstrip()
                 self.emit(run_aborted=pb.RunAborted(reason=reason, cause=cause))
             self._release()
+
+    def _unstopped(self) -> str:
+        tools = sorted({call.tool for call in self.session.uncertain_calls.values()})
+        return f"Not seen to end, and may yet take effect: {', '.join(tools)}." if tools else ""
 
     def _close_root(self, output: str, failure: RunStopped | None) -> None:
         if self._root:
@@ -167,17 +176,26 @@ class Run:
         self.guidance.expire()
         self.calls.resolve_pauses(ControlState.EXPIRED, "The run ended before it could pause.")
         for report in self.cancels:
-            report(ControlState.APPLIED, "")
+            report(ControlState.APPLIED, self._unstopped())
         for alarm in self._alarms.values():
             alarm.cancel()
         for channel in self._channels:
             channel.detach(self)
         OUTSIDE.active.pop(self.id, None)
+        _LIVE.discard(self)
         self.wake()
         self.cleanup.close()
 
     def _journal_failed(self, error: JournalError) -> None:
         self.stop(StopCause.JOURNAL, str(error))
+
+    def _disown(self) -> None:
+        """In a forked child. The run goes on in the parent, so this copy must write nothing."""
+        self.lock = self.recorder.lock = threading.RLock()
+        self.session.finished, self.session.paused, self.meter.asking = True, False, False
+        self.forked = True
+        self.guidance.notes.clear()
+        self.cleanup.pop_all()
 
     # Holding and going on
 
@@ -186,6 +204,8 @@ class Run:
         session = self.session
         if session.stop_cause:
             raise RunStopped(session.stop_cause, session.reason)
+        if session.finished and session.budget and not self.forked:
+            raise RunStopped(StopCause.BUDGET, "The run has ended, and its budget with it.")
         if call.attempt in self.refused:
             raise RunStopped(StopCause.CANCELLED, self.refused[call.attempt])
 
@@ -245,8 +265,9 @@ class Run:
                 if action not in self._alarms or self.session.finished or self.session.stop_cause:
                     return
                 left = due - self.recorder.elapsed()
-                if self.session.on_hold or left > 0:
-                    delay = max(left, 0.05 if self.session.on_hold else 0)
+                on_hold = self.session.on_hold or self.recorder.excused
+                if on_hold or left > 0:
+                    delay = max(left, 0.05 if on_hold else 0)
                     self._alarms[action] = clock.after(delay, ring)
                 else:
                     del self._alarms[action]
@@ -272,3 +293,15 @@ class Run:
                     self.stop(
                         StopCause.CANCELLED, "Its control channel closed while it was paused."
                     )
+
+
+_LIVE: set[Run] = set()
+
+
+def _disown_all() -> None:
+    while _LIVE:
+        _LIVE.pop()._disown()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_disown_all)

@@ -114,6 +114,9 @@ class Scheduler(Driver):
         run, task = self.run, attempt.task
         if task.status in TERMINAL:  # its agent reported on it
             if task.id in self.session.awaiting_output:
+                if attempt.ending in (Ending.FAILED, Ending.TIMED_OUT):
+                    reason = f"Task {task.id!r} was reported complete, but then: {attempt.reason}"
+                    run.stop(StopCause.TASK_FAILED, reason)
                 run.emit(task_output=pb.TaskOutput(task_id=task.id, output=attempt.text))
         elif attempt.ending is Ending.RESTARTED:
             transitions.requeue(run, task, attempt.reason, attempt.cause_id)

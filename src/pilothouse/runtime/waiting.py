@@ -6,7 +6,9 @@ It yields a future whenever it can't go on. Closing it, as a cancelled caller do
 
 import asyncio
 import contextvars
+import functools
 import inspect
+import logging
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
@@ -26,11 +28,23 @@ def promise() -> Future[Any]:
 def block(steps: Steps[T]) -> T:
     try:
         while True:
-            next(steps).result()
+            pending = next(steps)
+            if asyncio._get_running_loop():
+                _warn_of_blocking()
+            pending.result()
     except StopIteration as end:
         return end.value  # type: ignore[no-any-return]
     finally:
         steps.close()
+
+
+@functools.cache
+def _warn_of_blocking() -> None:
+    logging.getLogger("pilothouse").warning(
+        "A sync call is waiting at the gate, and blocks its event loop until it is answered from "
+        "the console or another thread. In async code, make the tool async or use "
+        "asyncio.to_thread."
+    )
 
 
 async def wait(steps: Steps[T]) -> T:

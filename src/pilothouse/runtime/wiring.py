@@ -2,21 +2,18 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
-import orjson
-
-from pilothouse.model.control import ApprovalKind
 from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.channel import ControlChannel
-from pilothouse.runtime.policy import Policy, Request
+from pilothouse.runtime.on_waiting import OnWaiting
+from pilothouse.runtime.policy import Policy
 from pilothouse.runtime.run import Run
 from pilothouse.runtime.steerer import Steerer
-from pilothouse.runtime.waiting import is_async
 from pilothouse.sinks.base import EventSink, InlineSink
 from pilothouse.sinks.queued import QueuedSink
 
@@ -38,8 +35,6 @@ class Wiring:
         #: Read at the start of each run, so it may be added to.
         self.sinks = list(sinks)
         self.control, self.steerer, self.policy = control, steerer, policy
-        told = _OnWaitingAsync if is_async(policy.on_waiting) else _OnWaiting
-        self._waiting = [told(policy.on_waiting)] if policy.on_waiting else []
         self._queues: dict[int, QueuedSink] = {}
 
     @property
@@ -71,7 +66,9 @@ class Wiring:
 
     def connect(self, session: Session, extra: Sequence[EventSink] = ()) -> Run:
         """A run that has not begun. A sink with a `control` channel brings that along."""
-        sinks = [*self.sinks, *extra, *self._waiting]
+        sinks = [*self.sinks, *extra]
+        if self.policy.on_waiting:
+            sinks.append(OnWaiting(self.policy.on_waiting))
         channels = (self.control, *(getattr(sink, "control", None) for sink in sinks))
         run = Run(
             session,
@@ -93,15 +90,12 @@ class Wiring:
             queue.flush_sync(_CATCH_UP_SECONDS)
 
     async def close(self) -> None:
-        await asyncio.gather(
-            *(self._inline(sink).close() for sink in [*self.sinks, *self._waiting])
-        )
+        await asyncio.gather(*(self._inline(sink).close() for sink in self.sinks))
 
     def _inline(self, sink: EventSink) -> InlineSink:
         if isinstance(sink, InlineSink):
             return sink
-        only = "approval_requested" if isinstance(sink, _OnWaiting) else None
-        queue = self._queues.setdefault(id(sink), QueuedSink(sink, only))
+        queue = self._queues.setdefault(id(sink), QueuedSink(sink))
         queue.loop = asyncio._get_running_loop()
         return queue
 
@@ -110,36 +104,3 @@ def _keep_awake(loop: asyncio.AbstractEventLoop, session: Session) -> None:
     """Jupyter acts on the interrupt of an async cell only when its event loop next wakes."""
     if not session.finished:
         loop.call_later(0.2, _keep_awake, loop, session)
-
-
-class _OnWaiting:
-    """Sync, so it is called from a thread: a sync tool may be waiting on the event loop."""
-
-    def __init__(self, callback: Callable[[Request], Awaitable[None] | None]) -> None:
-        self._callback = callback
-
-    def __repr__(self) -> str:
-        return "on_waiting"
-
-    def emit(self, event: pb.Event) -> Awaitable[None] | None:
-        asked = event.approval_requested
-        request = Request(
-            id=asked.id,
-            kind=ApprovalKind(asked.kind),
-            prompt=asked.prompt,
-            tool=asked.tool,
-            arguments=orjson.loads(asked.arguments),
-            agent=asked.agent,
-            session_id=event.session_id,
-            run_id=event.run_id,
-        )
-        return self._callback(request)
-
-    def close(self) -> None:
-        pass
-
-
-class _OnWaitingAsync(_OnWaiting):
-    async def emit(self, event: pb.Event) -> None:
-        if pending := super().emit(event):
-            await pending

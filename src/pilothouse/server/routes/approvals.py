@@ -6,9 +6,8 @@ from typing import Any
 from fastapi import APIRouter
 
 from pilothouse.ingest.controls import answer, seal
-from pilothouse.model.control import ApprovalKind, ControlKind, ControlMessage
+from pilothouse.model.control import ControlKind, ControlMessage, misfit
 from pilothouse.model.errors import UsageError
-from pilothouse.model.text import suggestion
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import AnswerRequest
 from pilothouse.server.routes.parameters import Limit
@@ -21,11 +20,6 @@ from pilothouse.views.shape import Page
 router = APIRouter(prefix="/api/v1/approvals", tags=["Approvals"])
 
 #: The field of an answer that each kind of request takes.
-_TAKES = {
-    ApprovalKind.TOOL: "arguments",
-    ApprovalKind.QUESTION: "answer",
-    ApprovalKind.BUDGET: "top_up",
-}
 
 
 @router.get("")
@@ -62,6 +56,8 @@ async def answer_approval(
         note=body.note,
         **(_terms(request, body) if body.decision == "approve" else {}),
     )
+    if body.decision == "approve" and (problem := misfit(message, request.arguments, request.kind)):
+        raise UsageError(problem)
     control = seal(message, server.intake.masker)
     job = partial(answer, approval_id=approval_id, control=control)
     row = await server.store.write(job, urgent=True)
@@ -70,21 +66,14 @@ async def answer_approval(
 
 
 def _terms(request: ApprovalView, body: AnswerRequest) -> dict[str, Any]:
-    """What an approval carries. Terms that the run would not honour are refused, not dropped."""
-    for name in ("arguments", "top_up"):
-        if getattr(body, name) and _TAKES.get(request.kind) != name:
-            raise UsageError(f"A {request.kind} request takes no {name}.")
-    for name in body.arguments or ():
-        if name not in request.arguments:
-            hint = suggestion(name, request.arguments)
-            raise UsageError(f"This call of {request.tool} has no argument {name!r}.{hint}")
     top_up: Any = body.top_up
     if isinstance(top_up, float):
         if "resource" not in request.arguments:
             raise UsageError('Name what to top up, as in {"tokens": 1000}.')
         top_up = {request.arguments["resource"]: top_up}
     # A tool's arguments may be masked here. Sent back unchanged, the mask would replace a secret.
-    edits = {k: v for k, v in (body.arguments or {}).items() if not _same(v, request.arguments[k])}
+    shown, given = request.arguments, body.arguments or {}
+    edits = {k: v for k, v in given.items() if not (k in shown and _same(v, shown[k]))}
     return {"arguments": edits or None, "answer": body.answer, "top_up": top_up or None}
 
 
