@@ -24,8 +24,10 @@ export interface DiagramEdge {
   from: string;
   to: string;
   label?: string;
+  /** The layout leaves no room for the label, so showing it moves nothing. */
+  floating?: boolean;
   tone?: Tone;
-  look?: "dashed" | "active";
+  look?: "dashed" | "active" | "faded";
   /** It ends at a junction, so it has no arrowhead. */
   plain?: boolean;
 }
@@ -51,10 +53,11 @@ export function Diagram({ label, nodes, edges: given, across, gap, focus }: Prop
   const edges = given.filter(({ from, to }) => from !== to && index.has(from) && index.has(to));
   const shape = JSON.stringify({
     nodes: nodes.map(({ width, height }) => ({ width, height })),
-    edges: edges.map(({ from, to, label }) => ({
+    edges: edges.map(({ from, to, label, floating, plain }) => ({
+      slack: plain,
       from: index.get(from)!,
       to: index.get(to)!,
-      label: label ? { width: 96, height: 18 } : undefined,
+      label: label && !floating ? { width: label.length > 12 ? 110 : 80, height: 18 } : undefined,
     })),
     across,
     gap,

@@ -20,7 +20,9 @@ function size(state: State) {
   if (isJunction(state)) return { width: 9, height: 9 };
   const { kind, lines, error, footer } = state;
   if (kind === "outcome") return { width: 190, height: 36 };
-  if (kind === "prompt") return { width: lines.length ? 380 : 110, height: lines.length ? 72 : 36 };
+  const long = (lines[0] ?? "").length > 30;
+  if (kind === "prompt")
+    return { width: long ? 440 : 244, height: long ? 72 : 34 + lines.length * LINE };
   const rows = 1 + lines.length + Number(!!error) + Number(!!footer);
   return { width: 244, height: rows * LINE + 16 };
 }
@@ -39,7 +41,7 @@ export function FlowDiagram({ states, selected, onPick }: { states: State[] } & 
     <Diagram
       label="Flow of tool calls"
       across={false}
-      gap={24}
+      gap={26}
       focus={focus}
       edges={edges}
       nodes={states.map((state) => ({

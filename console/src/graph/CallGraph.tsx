@@ -4,7 +4,7 @@ import { Card } from "@/diagram/Card";
 import { Diagram, type DiagramEdge } from "@/diagram/Diagram";
 import { useStepping } from "@/diagram/hooks";
 import { compact, count, duration, plural } from "@/lib/format";
-import { Empty, Failure, KindIcon, Loading, StatusIcon } from "@/ui";
+import { Empty, Failure, KindIcon, kindName, Loading, StatusIcon } from "@/ui";
 import { useSessionQuery } from "@/workspace/context";
 import { select, useSelection } from "@/workspace/selection";
 
@@ -12,6 +12,8 @@ type Node = Schema["GraphNode"];
 
 /** A layout's cost follows its arrows. */
 const MOST_ARROWS = 120;
+/** With more labels than this, only the selection's arrows show theirs. */
+const MOST_LABELS = 14;
 const SIZES = {
   request: { width: 96, height: 34 },
   agent: { width: 184, height: 70 },
@@ -50,6 +52,8 @@ export function CallGraph({ tools, models }: { tools: boolean; models: boolean }
     all.length > busiest.size && plural(all.length - busiest.size, "arrow"),
   ].filter(Boolean);
   const edges = all.filter((edge) => busiest.has(edge));
+  const arrows = edges.map((edge) => arrow(edge, byId.get(edge.target)!));
+  const crowded = arrows.filter(({ label }) => label).length > MOST_LABELS;
   return (
     <>
       {left.length > 0 && (
@@ -58,9 +62,9 @@ export function CallGraph({ tools, models }: { tools: boolean; models: boolean }
       <Diagram
         label="Call graph"
         across
-        gap={36}
+        gap={crowded ? 150 : 56}
         focus={selected}
-        edges={edges.map((edge) => arrow(edge, byId.get(edge.target)!))}
+        edges={crowded ? arrows.map((each) => quieted(each, at < 0 ? null : selected)) : arrows}
         nodes={nodes.map((node) => ({
           id: node.id,
           ...SIZES[node.kind],
@@ -68,9 +72,10 @@ export function CallGraph({ tools, models }: { tools: boolean; models: boolean }
         }))}
       />
       <ul className="unseen" aria-label="Calls">
-        {edges.map(({ source, target, handoff, calls }, index) => (
+        {edges.map(({ source, target, handoff, refused, calls }, index) => (
           <li key={index}>
-            {byId.get(source)!.name || "The request"} {handoff ? "handed off to" : "called"}{" "}
+            {byId.get(source)!.name || "The request"}{" "}
+            {refused ? "was refused a call to" : handoff ? "handed off to" : "called"}{" "}
             {byId.get(target)!.name} {plural(calls, "time")}
           </li>
         ))}
@@ -80,7 +85,15 @@ export function CallGraph({ tools, models }: { tools: boolean; models: boolean }
 }
 
 function arrow(edge: Schema["GraphEdge"], target: Node): DiagramEdge {
-  const { source, handoff, calls, failed, open, total_ms } = edge;
+  const { source, handoff, calls, failed, open, total_ms, refused } = edge;
+  if (refused)
+    return {
+      from: source,
+      to: target.id,
+      label: `refused ×${compact(calls)}`,
+      tone: "bad",
+      look: "dashed",
+    };
   const time = total_ms > 0 && !handoff && duration(total_ms);
   // A label that only repeats its card is left off.
   const repeats = !handoff && target.calls === calls;
@@ -89,10 +102,15 @@ function arrow(edge: Schema["GraphEdge"], target: Node): DiagramEdge {
     to: target.id,
     label: repeats
       ? undefined
-      : [handoff && "hand-off", `×${compact(calls)}`, time].filter(Boolean).join(" "),
+      : [handoff && "hand-off", `×${compact(calls)}`, time].filter(Boolean).join(" · "),
     tone: open ? "live" : failed ? "bad" : "neutral",
     look: open ? "active" : handoff ? "dashed" : undefined,
   };
+}
+
+function quieted(edge: DiagramEdge, selected: string | null): DiagramEdge {
+  if (edge.from === selected || edge.to === selected) return { ...edge, floating: true };
+  return { ...edge, label: undefined, look: selected ? "faded" : edge.look };
 }
 
 function NodeCard({ node, selected }: { node: Node; selected: boolean }) {
@@ -110,9 +128,9 @@ function NodeCard({ node, selected }: { node: Node; selected: boolean }) {
   const trouble = failed + node.failed_steps;
   const load = [calls > 0 && plural(calls, "call"), total_ms > 0 && duration(total_ms)];
   const own = [
-    node.llm_calls > 0 && `${compact(node.llm_calls)} model`,
-    node.tool_calls > 0 && `${compact(node.tool_calls)} tool`,
-  ].filter(Boolean);
+    ["llm", node.llm_calls],
+    ["tool", node.tool_calls],
+  ] as const;
   return (
     <Card
       tone={active ? "live" : failed > 0 && failed === calls ? "bad" : "neutral"}
@@ -133,9 +151,17 @@ function NodeCard({ node, selected }: { node: Node; selected: boolean }) {
           </span>
         )}
       </span>
-      {own.length > 0 && (
-        <span className="clip faint">
-          Made {own.join(", ")} call{(node.tool_calls || node.llm_calls) > 1 && "s"}
+      {node.llm_calls + node.tool_calls > 0 && (
+        <span className="row faint own-calls">
+          {own.map(
+            ([step, made]) =>
+              made > 0 && (
+                <span key={step} title={plural(made, kindName(step).toLowerCase())}>
+                  <KindIcon kind={step} />
+                  {compact(made)}
+                </span>
+              ),
+          )}
         </span>
       )}
     </Card>

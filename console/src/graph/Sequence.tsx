@@ -13,7 +13,7 @@ import { duration, offset as clock } from "@/lib/format";
 import { useRows } from "@/lib/rows";
 import { clamp } from "@/timeline/core/search";
 import { Empty, Failure, KindIcon, Loading, StatusIcon, toneOf } from "@/ui";
-import { isLive, useSession, useSessionQuery } from "@/workspace/context";
+import { isLive, usePlan, useSession, useSessionQuery } from "@/workspace/context";
 import { select, useSelected } from "@/workspace/selection";
 
 type Step = Schema["SequenceStep"];
@@ -58,6 +58,7 @@ export function Sequence({ tools }: { tools: boolean }) {
     if (following.current && !selected) ref.current!.scrollTop = total * ROW;
   }, [total, selected, ref]);
 
+  const titles = new Map(usePlan()?.tasks.map(({ id, title }) => [id, title]));
   const column = new Map(participants.map((name, index) => [name, index]));
   const from = data ? Math.max(first, data.offset) : 0;
   const shown = data ? steps.slice(from - data.offset, Math.max(0, last - data.offset)) : [];
@@ -111,6 +112,7 @@ export function Sequence({ tools }: { tools: boolean }) {
                 key={from + index}
                 step={step}
                 column={column}
+                task={titles.get(step.task_id)}
                 time={clock(step.time_ms - session.started_ms, 100)}
                 selected={step.span_id === selected}
               />
@@ -122,21 +124,37 @@ export function Sequence({ tools }: { tools: boolean }) {
   );
 }
 
+const VERBS = {
+  call: "calls",
+  return: "returns to",
+  handoff: "hands off to",
+  refusal: "is refused a call to",
+  tool: "uses",
+};
+
 interface RowProps {
   step: Step;
   column: Map<string | null, number>;
+  /** The title of the task that it is for. */
+  task: string | undefined;
   time: string;
   selected: boolean;
 }
 
-function Row({ step, column, time, selected }: RowProps) {
+function Row({ step, column, task, time, selected }: RowProps) {
   const { kind, source, target, name, status, duration_ms } = step;
   const [from, to] = [column.get(source)!, column.get(target)!];
   const at = (index: number, span = 0) => ({ "--at": index, "--span": span }) as CSSProperties;
   const took = duration_ms === null ? "" : duration(duration_ms);
   // A call is told of twice: it is lit until it returns, and its return says how it went.
   const shown = kind === "call" ? duration_ms === null : status !== "ok";
-  const verb = { call: "calls", return: "returns to", handoff: "hands off to", tool: "uses" }[kind];
+  const words = {
+    call: task ?? name,
+    handoff: "hand-off",
+    refusal: "refused",
+    tool: name,
+    return: "",
+  }[kind];
   return (
     <button
       type="button"
@@ -147,9 +165,9 @@ function Row({ step, column, time, selected }: RowProps) {
     >
       <time className="faint">{time}</time>
       <span className="unseen">
-        {source ?? "The request"} {verb} {kind !== "tool" && (target ?? "the request")}
+        {source ?? "The request"} {VERBS[kind]} {kind !== "tool" && (target ?? "the request")}
       </span>
-      {step.busy.map((agent) => (
+      {[...new Set(kind === "return" ? [...step.busy, source] : step.busy)].map((agent) => (
         <i key={agent} style={at(column.get(agent)!)} />
       ))}
       <span
@@ -160,8 +178,8 @@ function Row({ step, column, time, selected }: RowProps) {
         <span className="row">
           {shown ? <StatusIcon status={status} /> : kind === "tool" && <KindIcon kind="tool" />}
           {kind !== "return" && (
-            <span className="clip" title={name}>
-              {kind === "handoff" ? "hand-off" : name}
+            <span className="clip" title={words}>
+              {words}
             </span>
           )}
           {(kind === "return" || kind === "tool") && <span className="faint">{took}</span>}

@@ -52,12 +52,12 @@ export function PlanGraph({ planned, tasks }: { planned: Planned[]; tasks: Tasks
       <Diagram
         label="Task graph"
         across
-        gap={40}
+        gap={46}
         focus={planned[centre]?.id}
         edges={edges}
         nodes={shown.map((task) => ({
           id: task.id,
-          width: 178,
+          width: 184,
           height: 68,
           content: (
             <TaskCard planned={task} now={tasks.get(task.id)} selected={task.id === selected} />

@@ -16,7 +16,7 @@ export function nearby<T extends Linked>(tasks: T[], centre: number, most: numbe
     if (kept.size >= most) break;
     const next = links.get(id)!.sort((a, b) => distance(a) - distance(b));
     // No one task's neighbours may take all the room.
-    for (const other of next.slice(0, most / 2)) if (kept.size < most) kept.add(other);
+    for (const other of next.slice(0, most / 8)) if (kept.size < most) kept.add(other);
   }
   for (let away = 1; kept.size < most; away++) {
     for (const task of [tasks[centre + away], tasks[centre - away]]) {

@@ -33,7 +33,7 @@ export default function InterventionPanel({ id }: { id: string }) {
     <>
       <PanelHeader
         icon={<InterventionIcon item={item} />}
-        kind={SOURCES[source]}
+        kind={item.kind === "approval" ? "Request" : SOURCES[source]}
         title={item.title}
       />
       {item.detail && (

@@ -10,7 +10,7 @@ from typing import Any
 
 import orjson
 import zstandard
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from pilothouse.otlp import wire
 from pilothouse.otlp.wire import Origin
@@ -23,6 +23,7 @@ from pilothouse.store.writer import Write
 Record = tuple[Origin, bytes]
 
 _INSERT = upsert(blocks)
+_HOLDING = select(blocks).where(blocks.c.key >= bindparam("record")).order_by(blocks.c.key).limit(1)
 _local = threading.local()
 _helper = ThreadPoolExecutor(1, "pilothouse-compress")
 
@@ -76,8 +77,7 @@ def after(db: Connection, key: int, *, until: int | None = None) -> Iterator[Blo
 
 
 def holding(db: Connection, record: int) -> Block:
-    query = select(blocks).where(blocks.c.key >= record).order_by(blocks.c.key).limit(1)
-    row = db.execute(query).first()
+    row = db.execute(_HOLDING, {"record": record}).first()
     if row is None or (block := _block(row)).first > record:
         raise NotFound(f"Record {record} is no longer stored.")
     return block

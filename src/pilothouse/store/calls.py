@@ -1,5 +1,6 @@
 """The narrow rows from which a session's flow, graph and sequence are worked out."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Integer, and_, bindparam, case, func, or_, select
@@ -37,6 +38,7 @@ class Crossing(NamedTuple):
     status: str
     kind: str
     handoff_to: str
+    task_id: str
     #: The agent of its parent. None if it has none.
     caller: str | None
 
@@ -119,7 +121,7 @@ def tools(db: Connection, session: int) -> list[ToolRow]:
     """In order of start."""
     rows = _TOOLS.rows(db, session, SpanKind.TOOL.value)
     rows.sort()
-    return list(map(ToolRow._make, rows))
+    return list(map(partial(tuple.__new__, ToolRow), rows))  # `_make` takes twice as long.
 
 
 def ancestry(db: Connection, session: int) -> dict[tuple[int, str], str]:

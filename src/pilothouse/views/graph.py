@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
+from pilothouse.model.a2a import FORWARD_SPAN, REJECT_SPAN
 from pilothouse.model.spans import SpanKind
 from pilothouse.store.calls import FAILED, OPEN, CallSum, Crossing
 from pilothouse.views.shape import Shape
 
 NodeKind = Literal["request", "agent", "tool", "llm"]
+Way = Literal["call", "handoff", "refusal"]
 
 #: The most nodes of each kind. The busiest are kept.
 MAX_NODES = 40
@@ -41,6 +43,8 @@ class GraphEdge(Load):
     target: str
     #: The source passed the work on, and did not wait for it.
     handoff: bool
+    #: The relay would not pass these on.
+    refused: bool
 
 
 class CallGraph(Shape):
@@ -56,7 +60,7 @@ class Passage(NamedTuple):
 
     source: str | None
     target: str
-    handoff: bool
+    way: Way
     span: Crossing
 
 
@@ -64,28 +68,34 @@ def passages(crossings: Iterable[Crossing]) -> Iterator[Passage]:
     """An agent that starts under the one that handed off to it is not also called by it."""
     handed: dict[str, str] = {}
     for span in crossings:
-        entered = span.caller != span.agent and (span.caller is not None or not span.handoff_to)
-        if entered and span.caller != handed.pop(span.agent, span.agent):
-            yield Passage(span.caller, span.agent, False, span)
-        if span.handoff_to and span.handoff_to != span.agent:
+        if _enters(span) and span.caller != handed.pop(span.agent, span.agent):
+            yield Passage(span.caller, span.agent, "call", span)
+        if span.name == REJECT_SPAN:
+            yield Passage(span.agent, span.handoff_to, "refusal", span)
+        elif span.handoff_to and span.handoff_to != span.agent:
             handed[span.handoff_to] = span.agent
-            yield Passage(span.agent, span.handoff_to, True, span)
+            yield Passage(span.agent, span.handoff_to, "handoff", span)
+
+
+def _enters(span: Crossing) -> bool:
+    """A hand-off, or the relay's span for a message, is work that its agent sends out."""
+    sends = span.kind == SpanKind.HANDOFF or span.name in (FORWARD_SPAN, REJECT_SPAN)
+    return span.caller != span.agent and not sends
 
 
 def call_graph(crossings: list[Crossing], sums: Iterable[CallSum]) -> CallGraph:
     graph = _Graph()
-    for span in crossings:
-        if span.caller != span.agent and span.kind != SpanKind.HANDOFF:
-            _count(graph.node("agent", span.agent, span.start_ns), span)
-    for source, target, handoff, span in passages(crossings):
+    for span in filter(_enters, crossings):
+        _count(graph.node("agent", span.agent, span.start_ns), span)
+    for source, target, way, span in passages(crossings):
         kind: NodeKind = "request" if source is None else "agent"
         caller = graph.node(kind, source or "", span.start_ns - 1)
-        _count(graph.edge(caller, graph.node("agent", target, span.start_ns), handoff), span)
+        _count(graph.edge(caller, graph.node("agent", target, span.start_ns), way), span)
     for total in sums:
         agent = graph.node("agent", total.agent, total.first_ns - 1)
         is_tool = total.kind == SpanKind.TOOL
         callee = graph.node("tool" if is_tool else "llm", total.name, total.first_ns)
-        for load in (callee, graph.edge(agent, callee, False)):
+        for load in (callee, graph.edge(agent, callee, "call")):
             load.calls += total.calls
             load.failed += total.failed
             load.open += total.open
@@ -108,7 +118,7 @@ class _Graph:
     def __init__(self) -> None:
         self._nodes: dict[str, GraphNode] = {}
         self._first_ns: dict[str, int] = {}
-        self._edges: dict[tuple[str, str, bool], GraphEdge] = {}
+        self._edges: dict[tuple[str, str, Way], GraphEdge] = {}
 
     def node(self, kind: NodeKind, name: str, time_ns: int) -> GraphNode:
         if (id := f"{kind}:{name}") not in self._nodes:
@@ -116,9 +126,14 @@ class _Graph:
         self._first_ns[id] = min(time_ns, self._first_ns.get(id, time_ns))
         return self._nodes[id]
 
-    def edge(self, source: GraphNode, target: GraphNode, handoff: bool) -> GraphEdge:
-        if (key := (source.id, target.id, handoff)) not in self._edges:
-            self._edges[key] = GraphEdge(source=source.id, target=target.id, handoff=handoff)
+    def edge(self, source: GraphNode, target: GraphNode, way: Way) -> GraphEdge:
+        if (key := (source.id, target.id, way)) not in self._edges:
+            self._edges[key] = GraphEdge(
+                source=source.id,
+                target=target.id,
+                handoff=way == "handoff",
+                refused=way == "refusal",
+            )
         return self._edges[key]
 
     def view(self) -> CallGraph:

@@ -34,6 +34,8 @@ class Revision(Shape):
 
 
 class FieldChange(Shape):
+    """For dependencies, only those that went and those that came."""
+
     name: str
     before: str
     after: str
@@ -81,7 +83,9 @@ def change_summary(revised: pb.PlanRevised) -> str:
     parts = []
     for verb in ("added", "removed", "changed"):
         if ids := getattr(revised, verb):
-            names = ", ".join(f"“{shorten(titles.get(id) or id, 60)}”" for id in ids[:3])
+            names = ", ".join(
+                f"“{shorten(titles.get(id) or id, 60).rstrip('.')}”" for id in ids[:3]
+            )
             more = f" and {len(ids) - 3:,} more" if len(ids) > 3 else ""
             parts.append(f"{verb.capitalize()} {names}{more}.")
     return " ".join(parts)
@@ -137,8 +141,9 @@ def _diff(before: pb.Plan, after: pb.Plan) -> Iterator[PlannedTask]:
     needed, needs = _needs(before), _needs(after)
     tasks = new | {task_id: task for task_id, task in old.items() if task_id not in new}
 
-    def titles(ids: list[str]) -> str:
-        return ", ".join(tasks[task_id].title or task_id for task_id in ids)
+    def titles(ids: list[str], but: list[str]) -> str:
+        left_out = set(but)
+        return ", ".join(tasks[id].title or id for id in ids if id not in left_out)
 
     for task_id, task in tasks.items():
         was, parents = old.get(task_id, task), needs.get(task_id, needed.get(task_id, []))
@@ -149,8 +154,9 @@ def _diff(before: pb.Plan, after: pb.Plan) -> Iterator[PlannedTask]:
             if getattr(was, key) != getattr(task, key)
         ]
         if set(parents) != set(parents_before):
-            change = {"before": titles(parents_before), "after": titles(parents)}
-            fields.append(FieldChange(name="depends on", **change))
+            gone, come = titles(parents_before, parents), titles(parents, parents_before)
+            name = "depends on" if gone else "also depends on"
+            fields.append(FieldChange(name=name, before=gone, after=come))
         known = set(needed.get(task_id, ()))
         yield PlannedTask(
             id=task_id,

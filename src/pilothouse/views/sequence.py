@@ -8,7 +8,7 @@ from pilothouse.store.calls import Crossing, ToolRow
 from pilothouse.views.graph import passages
 from pilothouse.views.shape import Shape
 
-Kind = Literal["call", "return", "handoff", "tool"]
+Kind = Literal["call", "return", "handoff", "refusal", "tool"]
 #: Its time, its rank among those at the same time, its kind, its two ends, and its span.
 _Entry = tuple[int, int, Kind, str | None, str | None, Crossing | ToolRow]
 
@@ -21,6 +21,8 @@ class SequenceStep(Shape):
     name: str
     status: str
     span_id: str
+    #: For a call to an agent, the task that it is given.
+    task_id: str
     time_ms: float
     #: None while it runs.
     duration_ms: float | None
@@ -41,12 +43,11 @@ def call_sequence(
     crossings: Sequence[Crossing], tools: Sequence[ToolRow], offset: int, limit: int
 ) -> CallSequence:
     entries: list[_Entry] = [(c.start_ns, 2, "tool", c.agent, c.agent, c) for c in tools]
-    for caller, callee, handoff, span in passages(crossings):
+    for caller, callee, way, span in passages(crossings):
         # Of two that start together, the one from outside comes first, and returns last.
         outer = caller is None
-        kind: Kind = "handoff" if handoff else "call"
-        entries.append((span.start_ns, 0 if outer else 1, kind, caller, callee, span))
-        if span.end_ns and not handoff:
+        entries.append((span.start_ns, 0 if outer else 1, way, caller, callee, span))
+        if span.end_ns and way == "call":
             rank = -1 if span.end_ns > span.start_ns and not outer else 3 + outer
             entries.append((span.end_ns, rank, "return", callee, caller, span))
     entries.sort(key=itemgetter(0, 1))
@@ -68,6 +69,7 @@ def call_sequence(
                     name=row.name,
                     status=row.status,
                     span_id=row.span_id,
+                    task_id=row.task_id if isinstance(row, Crossing) else "",
                     time_ms=time_ns / 1e6,
                     duration_ms=(row.end_ns - row.start_ns) / 1e6 if row.end_ns else None,
                     busy=list(calls),

@@ -90,7 +90,7 @@ class _Writer:
 
     def states(self, session: SessionSummary, elapsed_ms: float) -> list[FlowState]:
         prompt = [self._line(session.title, 2)] if session.title != session.id else []
-        last = self._series(self._steps, self._add([], kind="prompt", title="Prompt", lines=prompt))
+        last = self._series(self._steps, self._add([], kind="prompt", title="Start", lines=prompt))
         title, took = session.status.capitalize(), duration(elapsed_ms) if session.ended_ms else ""
         self._add([last], kind="outcome", title=title, status=session.status, footer=took)
         return self._states
