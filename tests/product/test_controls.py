@@ -160,3 +160,11 @@ async def test_with_the_server_down_a_request_waits_and_the_log_says_why(server,
     (question,) = await eventually(server.approvals)
     server.answer(question, answer="Yes.")
     assert (await running).output == "Yes."
+
+
+def test_a_control_id_belongs_to_its_session(server):
+    for session_id in "ab":
+        with pytest.raises(pilothouse.RunStopped):  # noqa: SIM117
+            with pilothouse.watch("t", session_id=session_id, server_addr=server.addr):
+                server.wait_for_session(session_id)
+                server.wait_for_receipt(server.control(session_id, "cancel", id="1"), "delivered")

@@ -94,3 +94,9 @@ async def test_a_pause_that_outlasts_the_tree_can_be_resumed():
     await asyncio.sleep(0.01)
     rig.send("resume")
     assert (await asyncio.wait_for(running, 20)).success
+
+
+async def test_limits_hold_for_a_tree():
+    slow = plan("a", a={"assignee_agent_id": "writer", "timeout": 0.02})
+    assert "Timed out" in (await Rig(Tree("writer?"), slow).start()).reason
+    assert (await Rig(Tree(), PLAN, max_task_invocations=0).start()).cause == "invocation_limit"

@@ -81,3 +81,21 @@ def test_importing_loads_no_framework_server_or_database():
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     heavy = "fastapi uvicorn websockets sqlalchemy sqlite3 pydantic openai anthropic langgraph grpc"
     assert not set(heavy.split()) & set(loaded)
+
+
+@pytest.mark.parametrize(
+    ("option", "value"),
+    [
+        ("control", pilothouse.ControlChannel),
+        ("steerer", pilothouse.DefaultSteerer),
+        ("planner", pilothouse.Plan(tasks=[])),
+        ("sinks", pilothouse.InMemorySink()),
+        ("budget", 5),
+        ("on_waiting", 3),
+        ("approve", True),
+        ("approval_timeout", None),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_named(option, value):
+    with pytest.raises(UsageError, match=option):
+        pilothouse.wrap(str.upper, **{option: value})

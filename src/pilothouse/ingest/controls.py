@@ -77,8 +77,8 @@ def targets(db: Connection, session: Row[Any], run_id: str) -> Sequence[Row[Any]
 
 def send(write: Write, session_id: str, control: Sealed) -> StoredControl:
     session = sessions.get(write.db, session_id)
-    if known := controls.find(write.db, control.id):
-        if (known.session, known.digest) != (session.key, control.digest):
+    if known := controls.find(write.db, session.key, control.id):
+        if known.digest != control.digest:
             raise Conflict(f"The id {control.id!r} was used for a different control.")
     else:
         chosen = targets(write.db, session, control.run_id)

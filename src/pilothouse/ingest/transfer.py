@@ -156,8 +156,7 @@ def _store_rest(write: Write, parsed: _Parsed) -> None:
     liveness.set_traces(write, ledger, parsed.lost, lost=True)
     ledger.save()
     for control in parsed.controls:
-        if not controls.find(write.db, control.sealed.id):
-            _store_control(write, control)
+        _store_control(write, control)
     for session_id, note in parsed.written:
         if sessions.find(write.db, session_id):
             notes.add(write, session_id, note)
@@ -171,7 +170,7 @@ def _store_control(write: Write, control: _PastControl) -> None:
             said = (state, detail) if state.final else (ControlState.EXPIRED, RUN_ENDED)
             session = run.session
             rows.append((key, run.key, *said, Stage.FINAL))
-    if not session:
+    if not session or controls.find(write.db, session, sealed.id):
         return
     row = (key, sealed.id, session, *control.times, write.version, sealed.masked, None)
     ADD_CONTROL.run_many(write.db, [(*row, sealed.digest)])

@@ -93,8 +93,16 @@ class Policy:
 
     def __post_init__(self) -> None:
         for name in ("approval_timeout", "pause_timeout", "max_delegation_depth"):
-            if not getattr(self, name) > 0:
+            if not (isinstance(getattr(self, name), int | float) and getattr(self, name) > 0):
                 raise UsageError(f"{name} is {getattr(self, name)}; it must be above 0.")
+        if not isinstance(self.budget, Budget | None):
+            raise UsageError(
+                f"budget takes a Budget, such as Budget(cost_usd=2), not {self.budget!r}."
+            )
+        if not (self.on_waiting is None or callable(self.on_waiting)):
+            raise UsageError(f"on_waiting takes a function, not {self.on_waiting!r}.")
+        if self.approve is None:
+            object.__setattr__(self, "approve", ())
         single = isinstance(self.approve, str) or not isinstance(self.approve, Iterable)
         object.__setattr__(self, "rules", (self.approve,) if single else (*self.approve,))  # type: ignore[misc]
         for rule in self.rules:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import StopCause
 from pilothouse.model.plan import ACTIVE, TERMINAL, Task, TaskStatus
@@ -23,6 +25,7 @@ class Reconciler(Driver):
         #: Why a task's last agent failed. The tree may still have another go at it.
         self._failures: dict[str, str] = {}
         self._over = False
+        self._invocations = 0
         self.run.calls.on_agent = self._on_agent
 
     def advance(self) -> bool:
@@ -30,6 +33,13 @@ class Reconciler(Driver):
         if self._over or run.attempts:
             return not self._over
         if self.may_start and self._all_approved():
+            limit = self.job.max_task_invocations
+            if limit is not None and self._invocations >= limit:
+                run.stop(
+                    StopCause.INVOCATION_LIMIT, f"It would pass max_task_invocations ({limit})."
+                )
+                return True
+            self._invocations += 1
             words = session.input
             whole = Task("", shorten(words, 80), words)
             Attempt(self.job, whole, self._timeout, self._ended)
@@ -57,6 +67,8 @@ class Reconciler(Driver):
                 return ""
             self._claims[call.id] = task
             transitions.start(self.run, task, call.agent)
+            if task.timeout:
+                self.run.after_running(task.timeout, partial(self._time_out, call.id))
             return task.id
         task = self._claims.pop(call.id, None)
         if task is None or task.status is not TaskStatus.RUNNING:
@@ -67,6 +79,14 @@ class Reconciler(Driver):
         else:
             transitions.complete(self.run, task, result.output or "")
         return ""
+
+    def _time_out(self, call_id: str) -> None:
+        """One agent can't be stopped without the rest of its tree."""
+        task = self._claims.get(call_id)
+        if task and task.status in ACTIVE:
+            transitions.fail(
+                self.run, task, f"Timed out after {task.timeout:g} s.", recoverable=False
+            )
 
     def _task_for(self, call: Call) -> Task | None:
         session = self.session

@@ -127,6 +127,8 @@ def reporting_tools(self_reporting: bool | Collection[str]) -> tuple[ReportingTo
     optional = {tool.name: tool for tool in SELF_REPORTING_TOOLS}
     if isinstance(self_reporting, bool):
         self_reporting = list(optional) if self_reporting else []
+    elif isinstance(self_reporting, str):
+        self_reporting = [self_reporting]
     for name in self_reporting:
         if name not in optional:
             raise UsageError(

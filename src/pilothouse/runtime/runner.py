@@ -30,7 +30,7 @@ from pilothouse.runtime.run import Run
 from pilothouse.runtime.scheduler import SequentialExecutor
 from pilothouse.runtime.steerer import DefaultSteerer, Steerer
 from pilothouse.runtime.watch import Watch
-from pilothouse.runtime.wiring import Wiring
+from pilothouse.runtime.wiring import Wiring, require
 from pilothouse.sinks.base import EventSink
 from pilothouse.sinks.journal import Journal, StrPath
 from pilothouse.sinks.readers import open_journal
@@ -72,6 +72,9 @@ class Runner:
         self.planner = planner or PassthroughPlanner()
         self.executor = executor or SequentialExecutor()
         self.goal_deriver = goal_deriver or LiteralGoalDeriver()
+        require("planner", self.planner, "generate")
+        require("executor", self.executor, "run")
+        require("goal deriver", self.goal_deriver, "derive")
         self.max_task_invocations = max_task_invocations
         self.traits: AgentTraits = getattr(agent, "traits", AgentTraits())
         self.reporting_tools = reporting_tools(drift_self_reporting)

@@ -29,9 +29,13 @@ class Wiring:
         steerer: Steerer,
         policy: Policy,
     ) -> None:
+        if hasattr(sinks, "emit"):
+            raise UsageError("sinks takes a list. Put the sink in one.")
         for sink in sinks:
-            if isinstance(sink, type) or not hasattr(sink, "emit"):
-                raise UsageError(f"{sink!r} is not a sink: pass an object with an emit method.")
+            require("sink", sink, "emit")
+        require("steerer", steerer, "decide")
+        if control is not None:
+            require("control channel", control, "attach")
         #: Read at the start of each run, so it may be added to.
         self.sinks = list(sinks)
         self.control, self.steerer, self.policy = control, steerer, policy
@@ -98,6 +102,12 @@ class Wiring:
         queue = self._queues.setdefault(id(sink), QueuedSink(sink))
         queue.loop = asyncio._get_running_loop()
         return queue
+
+
+def require(role: str, part: object, method: str) -> None:
+    """Refuse a class where one of its objects is meant, and any object that can't play the role."""
+    if isinstance(part, type) or not hasattr(part, method):
+        raise UsageError(f"{part!r} is not a {role}: pass an object with the method {method}().")
 
 
 def _keep_awake(loop: asyncio.AbstractEventLoop, session: Session) -> None:

@@ -42,7 +42,9 @@ class StoredControl(NamedTuple):
 #: Spelled as in its index, which a bound parameter would not match.
 OPEN = text("receipts.stage < 2")
 
-_BY_ID = select(controls).where(controls.c.id == bindparam("id"))
+_BY_ID = select(controls).where(
+    controls.c.session == bindparam("session"), controls.c.id == bindparam("id")
+)
 _CHANGED = (
     select(controls)
     .where(controls.c.session == bindparam("session"), controls.c.version > bindparam("cursor"))
@@ -81,13 +83,13 @@ _APPROVALS = (
 )
 
 
-def find(db: Connection, control_id: str) -> Row[Any] | None:
-    return db.execute(_BY_ID, {"id": control_id}).first()
+def find(db: Connection, session: int, control_id: str) -> Row[Any] | None:
+    return db.execute(_BY_ID, {"session": session, "id": control_id}).first()
 
 
 def get(db: Connection, session: int, control_id: str) -> StoredControl:
-    row = find(db, control_id)
-    if row is None or row.session != session:
+    row = find(db, session, control_id)
+    if row is None:
         raise NotFound(f"This session has no control {control_id!r}.")
     return _with_receipts(db, [row])[0]
 

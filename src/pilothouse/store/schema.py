@@ -209,7 +209,7 @@ controls = Table(
     "controls",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
+    *_required(Text, "id"),
     *_numbers("session", "created_ns", "updated_ns", "version"),
     # A `ControlMessage` as JSON, masked.
     *_required(LargeBinary, "message"),
@@ -217,6 +217,7 @@ controls = Table(
     Column("exact", LargeBinary),
     # Of the unmasked message, to tell a repeat from a reused id.
     *_required(Text, "digest"),
+    Index("controls_by_id", "id", "session", unique=True),
     Index("controls_by_session", "session", "version"),
 )
 

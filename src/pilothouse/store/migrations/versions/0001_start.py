@@ -100,8 +100,8 @@ def upgrade() -> None:
         sa.Column("exact", sa.LargeBinary(), nullable=True),
         _text("digest"),
         sa.PrimaryKeyConstraint("key"),
-        sa.UniqueConstraint("id"),
     )
+    op.create_index("controls_by_id", "controls", ["id", "session"], unique=True)
     op.create_index("controls_by_session", "controls", ["session", "version"])
     op.create_table("counters", _text("name"), _number("value"), sa.PrimaryKeyConstraint("name"))
     op.create_table(
