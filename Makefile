@@ -4,13 +4,19 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 CONSOLE := src/pilothouse/server/static/index.html
 NODE_MODULES := console/node_modules/.package-lock.json
 
-.PHONY: demo demo-adk test lint bench proto constraints
+.PHONY: demo demo-adk microsite microsite-snapshots test lint bench proto constraints
 
 demo: .venv/.core $(CONSOLE)
 	@$(BIN)/pilothouse demo $(ARGS)
 
 demo-adk: .venv/.all $(CONSOLE)
 	@$(BIN)/python examples/presentation/demo.py $(ARGS)
+
+microsite: .venv/.all $(CONSOLE)
+	@$(BIN)/python examples/microsite/run.py $(ARGS)
+
+microsite-snapshots: .venv/.all
+	UPDATE_SNAPSHOTS=1 $(BIN)/pytest tests/microsite/test_flow.py
 
 test: .venv/.all $(CONSOLE)
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
