@@ -22,7 +22,9 @@ def apply(run: Run, message: ControlMessage, report: Report) -> None:
     if session.finished or (session.stop_cause and message.kind is not ControlKind.CANCEL):
         report(ControlState.EXPIRED, "The run has already ended or been stopped.")
         return
-    for feature in (message.kind, "interrupt" if message.interrupt else ""):
+    # An unsupported "approve" is about holding tools. A request that is open can be answered.
+    kind = "" if message.kind is ControlKind.APPROVE else message.kind
+    for feature in (kind, "interrupt" if message.interrupt else ""):
         if reason := session.unsupported.get(feature):
             report(ControlState.FAILED, reason)
             return

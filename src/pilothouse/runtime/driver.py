@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from pilothouse.model.control import ApprovalKind, ControlMessage, ControlState, Decision
 from pilothouse.model.drift import DriftKind, Finding, Severity
@@ -129,6 +130,8 @@ class Driver(ABC):
                     and revision.revise(run, proposal, cause)
                 ):
                     self._replans += not steer
+                    if cause.task_id in self.session.replaced:
+                        run.ladder.handle(replace(cause, cleared=True))
                     if steer and (note := run.guidance.notes.get(cause.id)) and note.report:
                         note.report(ControlState.APPLIED, "The planner revised the plan.")
         except Exception as error:
