@@ -36,6 +36,7 @@ _LARGE_BYTES = 64 * 2**10
 #: One job stores at most this much, so a control waits a few milliseconds for the writer.
 _JOB_RECORDS, _JOB_BYTES = 512, 4 * 2**20
 _GIVE_WAY_SECONDS = 0.03
+_NOT_ITS_RUN = "its run was begun with other credentials"
 
 
 @dataclass(slots=True)
@@ -56,6 +57,8 @@ class Intake:
         self.backlog: Callable[[], int] = int
         #: Since the start: spans `accepted` and `rejected`, and requests `refused` for now.
         self.counts: Counter[str] = Counter()
+        #: Goes up whenever this process may have changed a run.
+        self.event_writes = 0
         self._store, self._prices = store, prices
         self._spans, self._events = SpanWriter(), EventWriter()
         store.writer.on_rollback += [self._spans.forget, self._events.forget]
@@ -68,6 +71,10 @@ class Intake:
     def busy(self) -> bool:
         """Whether large requests are arriving back to back."""
         return self._held > _LARGE_BYTES or time.monotonic() - self._last_large < 0.05
+
+    def burst(self, seconds: float) -> None:
+        """Count as busy for this long, though the requests are small."""
+        self._last_large = time.monotonic() + seconds
 
     def give_way(self) -> None:
         """Hold large writes back for a moment, so that a control's receipt waits behind none."""
@@ -116,15 +123,20 @@ class Intake:
                 await self._store.write(partial(store_logs, records=found.records[part]))
             return Accepted(len(found.records), rejected=found.rejected, ignored=found.ignored)
 
-    async def events(self, events: Sequence[Event], *, watched: bool = True) -> Accepted:
+    async def events(
+        self, events: Sequence[Event], *, watched: bool = True, sender: str = ""
+    ) -> Accepted:
         """They go ahead of spans, and no backlog refuses them."""
         accepted = Accepted()
         sound = await asyncio.to_thread(self._masked, events, accepted.rejected)
         for start in range(0, len(sound), _JOB_RECORDS):
             batch = sound[start : start + _JOB_RECORDS]
-            job = partial(self._events.store, batch=batch, watched=watched)
-            accepted.sessions |= await self._store.write(job, urgent=True)
-        accepted.count = len(sound)
+            job = partial(self._events.store, batch=batch, watched=watched, sender=sender)
+            sessions, refused = await self._store.write(job, urgent=True)
+            accepted.sessions |= sessions
+            accepted.count += len(batch) - len(refused)
+            for event in refused:
+                accepted.rejected.add(event.WhichOneof("payload") or "", _NOT_ITS_RUN)
         return accepted
 
     async def offload(self, work: Callable[[], T]) -> T:
