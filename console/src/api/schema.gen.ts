@@ -497,6 +497,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/sessions/{session_id}/notes/{note_id}/replies": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Reply To Note
+         * @description A reply to a reply joins the same thread.
+         */
+        post: operations["reply_to_note_api_v1_sessions__session_id__notes__note_id__replies_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/sessions/{session_id}/notes/{note_id}": {
         parameters: {
             query?: never;
@@ -507,8 +527,168 @@ export interface paths {
         get?: never;
         put?: never;
         post?: never;
-        /** Delete Note */
+        /**
+         * Delete Note
+         * @description Only its author or an admin may.
+         */
         delete: operations["delete_note_api_v1_sessions__session_id__notes__note_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/launches": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Launch
+         * @description It answers once the run is stored. Follow and control it as any other session.
+         */
+        post: operations["launch_api_v1_launches_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/queue": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Queue
+         * @description The launched tasks that have not started, the most urgent first.
+         */
+        get: operations["list_queue_api_v1_queue_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/queue/{run_id}/{task_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        /**
+         * Change Task
+         * @description A 409 means that the task no longer waits.
+         */
+        patch: operations["change_task_api_v1_queue__run_id___task_id__patch"];
+        trace?: never;
+    };
+    "/api/v1/agents": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Agents
+         * @description Workers, those that were lately lost in the middle of a task, then observed agents.
+         */
+        get: operations["list_agents_api_v1_agents_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/run_agent_stream": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Run Agent Stream
+         * @description Launches on the server's first `--agent`. The `Location` header names the session.
+         */
+        post: operations["run_agent_stream_run_agent_stream_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/agent_status": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Agent Status */
+        get: operations["agent_status_agent_status_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/last_task_results": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Last Task Results
+         * @description What each agent has said so far, oldest first.
+         */
+        get: operations["last_task_results_last_task_results_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/resolve_feedback": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Resolve Feedback
+         * @description A bare "no" refuses. Any other text answers a question; an approval takes only yes or no.
+         */
+        post: operations["resolve_feedback_resolve_feedback_post"];
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -526,6 +706,26 @@ export interface paths {
          * @description What changed after `cursor`; without one, a snapshot. A WebSocket here gets a stream.
          */
         get: operations["poll_live_api_v1_live_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/viewers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Viewers
+         * @description The names of those who have the session open now.
+         */
+        get: operations["list_viewers_api_v1_sessions__session_id__viewers_get"];
         put?: never;
         post?: never;
         delete?: never;
@@ -565,6 +765,410 @@ export interface paths {
          * @description Any lines of an export, or of OTLP JSON, with or without gzip. Repeating it is harmless.
          */
         post: operations["import_lines_api_v1_import_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/peers": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Peers */
+        get: operations["list_peers_api_v1_peers_get"];
+        put?: never;
+        /**
+         * Register Peer
+         * @description A taken id is a 409.
+         */
+        post: operations["register_peer_api_v1_peers_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/peers/{peer_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Remove Peer */
+        delete: operations["remove_peer_api_v1_peers__peer_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/insights": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Get Insights
+         * @description Without `since`, from the first thing stored. A time with no zone is UTC.
+         */
+        get: operations["get_insights_api_v1_insights_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/insights/groups.csv": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export Groups
+         * @description A row for every group.
+         */
+        get: operations["export_groups_api_v1_insights_groups_csv_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/insights/sessions.csv": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Export Sessions
+         * @description A row for every session that the session list gives for this period.
+         */
+        get: operations["export_sessions_api_v1_insights_sessions_csv_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/alerts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Alerts
+         * @description Newest first.
+         */
+        get: operations["list_alerts_api_v1_alerts_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/alerts/rules": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Rules */
+        get: operations["list_rules_api_v1_alerts_rules_get"];
+        put?: never;
+        /**
+         * Add Rule
+         * @description It fires for what happens from now on.
+         */
+        post: operations["add_rule_api_v1_alerts_rules_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/alerts/rules/{rule_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Replace Rule */
+        put: operations["replace_rule_api_v1_alerts_rules__rule_id__put"];
+        post?: never;
+        /**
+         * Delete Rule
+         * @description Its history stays.
+         */
+        delete: operations["delete_rule_api_v1_alerts_rules__rule_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/alerts/destinations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Destinations
+         * @description Without their URLs or secrets, so that anyone who writes a rule can choose among them.
+         */
+        get: operations["list_destinations_api_v1_alerts_destinations_get"];
+        put?: never;
+        /** Add Destination */
+        post: operations["add_destination_api_v1_alerts_destinations_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/alerts/destinations/{destination_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Delete Destination
+         * @description Rules that used it go on without it.
+         */
+        delete: operations["delete_destination_api_v1_alerts_destinations__destination_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/alerts/destinations/{destination_id}/test": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Test Destination
+         * @description Sends a message now, once.
+         */
+        post: operations["test_destination_api_v1_alerts_destinations__destination_id__test_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/me": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Me */
+        get: operations["me_api_v1_me_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sign-in": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Sign In
+         * @description Sets a cookie. After too many wrong passwords it is a 429.
+         */
+        post: operations["sign_in_api_v1_sign_in_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sign-out": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Sign Out */
+        post: operations["sign_out_api_v1_sign_out_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/me/password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Change Password
+         * @description It signs every other browser out.
+         */
+        post: operations["change_password_api_v1_me_password_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/accounts": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List Accounts */
+        get: operations["list_accounts_api_v1_accounts_get"];
+        put?: never;
+        /**
+         * Add Account
+         * @description The first must be an admin. From then on, everything needs credentials.
+         */
+        post: operations["add_account_api_v1_accounts_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/accounts/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Remove Account
+         * @description Its tokens are revoked too.
+         */
+        delete: operations["remove_account_api_v1_accounts__name__delete"];
+        options?: never;
+        head?: never;
+        /**
+         * Change Account
+         * @description A new password signs the account out everywhere.
+         */
+        patch: operations["change_account_api_v1_accounts__name__patch"];
+        trace?: never;
+    };
+    "/api/v1/tokens": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Tokens
+         * @description Your own, or everyone's if you are an admin.
+         */
+        get: operations["list_tokens_api_v1_tokens_get"];
+        put?: never;
+        /**
+         * Add Token
+         * @description It is yours, and can't have a right that you lack.
+         */
+        post: operations["add_token_api_v1_tokens_post"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/tokens/{token_id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /**
+         * Revoke Token
+         * @description Its open sockets are closed.
+         */
+        delete: operations["revoke_token_api_v1_tokens__token_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/audit": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Audit
+         * @description Newest first.
+         */
+        get: operations["list_audit_api_v1_audit_get"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -666,11 +1270,100 @@ export interface paths {
 export type webhooks = Record<string, never>;
 export interface components {
     schemas: {
+        /** AccountChange */
+        AccountChange: {
+            role?: components["schemas"]["Role"] | null;
+            /** Password */
+            password?: string | null;
+        };
+        /** AccountRequest */
+        AccountRequest: {
+            /** Name */
+            name: string;
+            role: components["schemas"]["Role"];
+            /** Password */
+            password: string;
+        };
+        /** AccountView */
+        AccountView: {
+            /** Name */
+            name: string;
+            role: components["schemas"]["Role"];
+            /** Created Ms */
+            created_ms: number;
+        };
+        /** AgentMessage */
+        AgentMessage: {
+            /** Agent */
+            agent: string;
+            /** Message */
+            message: string;
+        };
         /** AgentProfile */
         AgentProfile: {
             /** Agent */
             agent: string;
             profile: components["schemas"]["Profile"];
+        };
+        /** AgentView */
+        AgentView: {
+            /** Id */
+            id: string;
+            /** Name */
+            name: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "hosted" | "worker" | "observed";
+            /** Framework */
+            framework: string;
+            /** Groups */
+            groups: string[];
+            /**
+             * Slots
+             * @default 0
+             */
+            slots: number;
+            /**
+             * Place
+             * @default
+             */
+            place: string;
+            /** Connected Ms */
+            connected_ms: number;
+            /** Lost Ms */
+            lost_ms: number | null;
+            /** Work */
+            work: components["schemas"]["WorkView"][];
+        };
+        /** Alert */
+        Alert: {
+            /** Id */
+            id: number;
+            /** Rule Id */
+            rule_id: string;
+            /** Rule */
+            rule: string;
+            when: components["schemas"]["Trigger"];
+            /** Title */
+            title: string;
+            /** Detail */
+            detail: string;
+            /** Agent */
+            agent: string;
+            /** Session Id */
+            session_id: string | null;
+            /** Session Title */
+            session_title: string | null;
+            /** Outcome */
+            outcome: string;
+            /** Fired Ms */
+            fired_ms: number;
+            /** Grouped */
+            grouped: boolean;
+            /** Deliveries */
+            deliveries: components["schemas"]["Delivery"][];
         };
         /** AnswerRequest */
         AnswerRequest: {
@@ -767,6 +1460,23 @@ export interface components {
             /** Ended Ms */
             ended_ms: number | null;
         };
+        /** AuditEntry */
+        AuditEntry: {
+            /** Time Ms */
+            time_ms: number;
+            /** Author */
+            author: string;
+            /** Action */
+            action: string;
+            /** Subject */
+            subject: string;
+            /** Status */
+            status: number;
+            /** Token */
+            token: string;
+            /** Address */
+            address: string;
+        };
         /** CalibrateRequest */
         CalibrateRequest: {
             /**
@@ -800,6 +1510,15 @@ export interface components {
             offset: number;
             /** Steps */
             steps: components["schemas"]["SequenceStep"][];
+        };
+        /** Cause */
+        Cause: {
+            /** Cause */
+            cause: string;
+            /** Count */
+            count: number;
+            /** Seen In */
+            seen_in: string[];
         };
         /**
          * Columns
@@ -961,6 +1680,47 @@ export interface components {
              */
             type?: "data";
         };
+        /** Delivery */
+        Delivery: {
+            /** Destination */
+            destination: string;
+            state: components["schemas"]["DeliveryState"];
+            /** Attempts */
+            attempts: number;
+            /** Detail */
+            detail: string;
+            /** Due Ms */
+            due_ms: number | null;
+        };
+        /**
+         * DeliveryState
+         * @enum {string}
+         */
+        DeliveryState: "pending" | "sent" | "failed";
+        /** DestinationRequest */
+        DestinationRequest: {
+            /** Name */
+            name: string;
+            /**
+             * Url
+             * @description A webhook's address, or an Apprise URL.
+             */
+            url: string;
+        };
+        /** DestinationView */
+        DestinationView: {
+            /** Id */
+            id: string;
+            /** Name */
+            name: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "webhook" | "apprise";
+            /** Hint */
+            hint: string;
+        };
         /**
          * Effect
          * @description Something that followed from an intervention.
@@ -1007,7 +1767,22 @@ export interface components {
             /** Stacktrace */
             stacktrace: string;
         };
-        /** FieldChange */
+        /** Feedback */
+        Feedback: {
+            /** Agent */
+            agent: string;
+            /** Feedback */
+            feedback: string;
+            /**
+             * Session Id
+             * @default
+             */
+            session_id?: string;
+        };
+        /**
+         * FieldChange
+         * @description For dependencies, only those that went and those that came.
+         */
         FieldChange: {
             /** Name */
             name: string;
@@ -1015,6 +1790,46 @@ export interface components {
             before: string;
             /** After */
             after: string;
+        };
+        /**
+         * Figures
+         * @description A rate or a time is None where there is nothing to work it out from.
+         */
+        Figures: {
+            /** Tasks */
+            tasks: number;
+            /** Completion Rate */
+            completion_rate: number | null;
+            /** Calls */
+            calls: number;
+            /** Errors */
+            errors: number;
+            /** Error Rate */
+            error_rate: number | null;
+            /** Timed */
+            timed: number;
+            /** Mean Ms */
+            mean_ms: number | null;
+            /** P50 Ms */
+            p50_ms: number | null;
+            /** P95 Ms */
+            p95_ms: number | null;
+            /** Input Tokens */
+            input_tokens: number;
+            /** Output Tokens */
+            output_tokens: number;
+            /** Cost Usd */
+            cost_usd: number | null;
+            /** Unpriced Calls */
+            unpriced_calls: number;
+            /** Drift */
+            drift: number;
+            /** Wait Ms */
+            wait_ms: number;
+            /** Scores */
+            scores: {
+                [key: string]: components["schemas"]["Score"];
+            };
         };
         /** FindingView */
         FindingView: {
@@ -1151,6 +1966,8 @@ export interface components {
             target: string;
             /** Handoff */
             handoff: boolean;
+            /** Refused */
+            refused: boolean;
         };
         /** GraphNode */
         GraphNode: {
@@ -1204,6 +2021,14 @@ export interface components {
              */
             active: boolean;
         };
+        /** Group */
+        Group: {
+            /** Name */
+            name: string;
+            figures: components["schemas"]["Figures"];
+            /** Series */
+            series: components["schemas"]["Point"][];
+        };
         /** Image */
         Image: {
             /** Url */
@@ -1227,6 +2052,26 @@ export interface components {
             rejected: number;
             /** Message */
             message: string;
+        };
+        /** Insights */
+        Insights: {
+            /** Since Ms */
+            since_ms: number;
+            /** Until Ms */
+            until_ms: number;
+            /** Step Ms */
+            step_ms: number;
+            overall: components["schemas"]["Group"];
+            /** Groups */
+            groups: components["schemas"]["Group"][];
+            /** More Groups */
+            more_groups: boolean;
+            /** Causes */
+            causes: components["schemas"]["Cause"][];
+            /** Dimensions */
+            dimensions: string[];
+            /** Behind */
+            behind: boolean;
         };
         /** Intervention */
         Intervention: {
@@ -1325,6 +2170,28 @@ export interface components {
             /** Parent */
             parent: string | null;
         };
+        /** Launched */
+        Launched: {
+            /** Session Id */
+            session_id: string;
+            /** Run Id */
+            run_id: string;
+            /** Warnings */
+            warnings: string[];
+        };
+        /** Limits */
+        Limits: {
+            /** Tokens */
+            tokens?: number | null;
+            /** Cost Usd */
+            cost_usd?: number | null;
+            /** Model Calls */
+            model_calls?: number | null;
+            /** Tool Calls */
+            tool_calls?: number | null;
+            /** Seconds */
+            seconds?: number | null;
+        };
         /**
          * LiveUpdate
          * @description One message of the live socket. With nothing to say, one comes every 10 seconds.
@@ -1344,6 +2211,11 @@ export interface components {
             /** Approvals */
             approvals: components["schemas"]["ApprovalView"][] | null;
             session: components["schemas"]["SessionUpdate"] | null;
+            /**
+             * Alert
+             * @default 0
+             */
+            alert: number;
         };
         /** LoggedCall */
         LoggedCall: {
@@ -1376,6 +2248,16 @@ export interface components {
             /** Mark */
             mark: ("good" | "bad") | null;
         };
+        /** Me */
+        Me: {
+            /** Name */
+            name: string;
+            role: components["schemas"]["Role"];
+            /** Rights */
+            rights: components["schemas"]["Right"][];
+            /** Accounts */
+            accounts: boolean;
+        };
         /** Message */
         Message: {
             /**
@@ -1386,8 +2268,75 @@ export interface components {
             /** Parts */
             parts: (components["schemas"]["Text"] | components["schemas"]["Reasoning"] | components["schemas"]["ToolCall"] | components["schemas"]["ToolResult"] | components["schemas"]["Image"] | components["schemas"]["Data"])[];
         };
+        /** NewDestination */
+        NewDestination: {
+            /** Id */
+            id: string;
+            /** Name */
+            name: string;
+            /**
+             * Kind
+             * @enum {string}
+             */
+            kind: "webhook" | "apprise";
+            /** Hint */
+            hint: string;
+            /** Secret */
+            secret: string | null;
+        };
+        /** NewPeer */
+        NewPeer: {
+            /** Id */
+            id: string;
+            /** Url */
+            url: string | null;
+            /** Role */
+            role: string;
+            /** Specialization */
+            specialization: string;
+            /** Timeout */
+            timeout: number;
+            /** Token */
+            token: string;
+        };
+        /** NewToken */
+        NewToken: {
+            /** Name */
+            name: string;
+            role: components["schemas"]["Role"];
+            /** Created Ms */
+            created_ms: number;
+            /** Id */
+            id: string;
+            /** Account */
+            account: string;
+            /** Token */
+            token: string;
+        };
+        /** Node */
+        Node: {
+            data: components["schemas"]["NodeData"];
+        };
+        /** NodeData */
+        NodeData: {
+            /** Id */
+            id: string;
+            /** Label */
+            label: string;
+            /** Timeelapsed */
+            timeElapsed: number;
+            /** Number Calls */
+            number_calls: number;
+            /**
+             * Status
+             * @enum {string}
+             */
+            status: "running" | "success" | "error";
+        };
         /** NoteRequest */
         NoteRequest: {
+            /** Text */
+            text: string;
             /**
              * Target
              * @enum {string}
@@ -1398,8 +2347,6 @@ export interface components {
              * @description A span's id, a task's id, or a time in milliseconds since 1970.
              */
             target_id: string;
-            /** Text */
-            text: string;
         };
         /** NoteView */
         NoteView: {
@@ -1418,11 +2365,81 @@ export interface components {
             author: string;
             /** Created Ms */
             created_ms: number;
+            /** Reply To */
+            reply_to: string;
+        };
+        /**
+         * Order
+         * @description A prompt alone is one task. With `tasks`, it says what they are for.
+         */
+        Order: {
+            /**
+             * Prompt
+             * @default
+             */
+            prompt?: string;
+            /**
+             * Tasks
+             * @default []
+             */
+            tasks?: components["schemas"]["TaskOrder"][];
+            /**
+             * Assignee
+             * @default
+             */
+            assignee?: string;
+            /**
+             * Priority
+             * @default 0
+             */
+            priority?: number;
+            /**
+             * Retries
+             * @default 0
+             */
+            retries?: number;
+            /** Timeout */
+            timeout?: number | null;
+            /** @default {} */
+            budget?: components["schemas"]["Limits"];
+            /**
+             * Labels
+             * @default {}
+             */
+            labels?: {
+                [key: string]: string;
+            };
+            /**
+             * Session Id
+             * @default
+             */
+            session_id?: string;
+        };
+        /** Page[AccountView] */
+        Page_AccountView_: {
+            /** Items */
+            items: components["schemas"]["AccountView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
         };
         /** Page[AgentProfile] */
         Page_AgentProfile_: {
             /** Items */
             items: components["schemas"]["AgentProfile"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[AgentView] */
+        Page_AgentView_: {
+            /** Items */
+            items: components["schemas"]["AgentView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[Alert] */
+        Page_Alert_: {
+            /** Items */
+            items: components["schemas"]["Alert"][];
             /** Next Cursor */
             next_cursor: string | null;
         };
@@ -1433,10 +2450,24 @@ export interface components {
             /** Next Cursor */
             next_cursor: string | null;
         };
+        /** Page[AuditEntry] */
+        Page_AuditEntry_: {
+            /** Items */
+            items: components["schemas"]["AuditEntry"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
         /** Page[ControlView] */
         Page_ControlView_: {
             /** Items */
             items: components["schemas"]["ControlView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[DestinationView] */
+        Page_DestinationView_: {
+            /** Items */
+            items: components["schemas"]["DestinationView"][];
             /** Next Cursor */
             next_cursor: string | null;
         };
@@ -1468,6 +2499,20 @@ export interface components {
             /** Next Cursor */
             next_cursor: string | null;
         };
+        /** Page[PeerView] */
+        Page_PeerView_: {
+            /** Items */
+            items: components["schemas"]["PeerView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[RuleView] */
+        Page_RuleView_: {
+            /** Items */
+            items: components["schemas"]["RuleView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
         /** Page[RunView] */
         Page_RunView_: {
             /** Items */
@@ -1481,6 +2526,66 @@ export interface components {
             items: components["schemas"]["SessionSummary"][];
             /** Next Cursor */
             next_cursor: string | null;
+        };
+        /** Page[TokenView] */
+        Page_TokenView_: {
+            /** Items */
+            items: components["schemas"]["TokenView"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[str] */
+        Page_str_: {
+            /** Items */
+            items: string[];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** PasswordChange */
+        PasswordChange: {
+            /** Current */
+            current: string;
+            /** Password */
+            password: string;
+        };
+        /** PeerRequest */
+        PeerRequest: {
+            /** Id */
+            id: string;
+            /**
+             * Url
+             * @description None for a peer that only sends.
+             */
+            url?: string | null;
+            /**
+             * Role
+             * @description In a star, an orchestrator is at one end of every exchange.
+             */
+            role: string;
+            /**
+             * Specialization
+             * @default
+             */
+            specialization?: string;
+            /**
+             * Timeout
+             * @description Seconds for a reply, or between a stream's events.
+             * @default 300
+             */
+            timeout?: number;
+        };
+        /** PeerView */
+        PeerView: {
+            /** Id */
+            id: string;
+            /** Url */
+            url: string | null;
+            /** Role */
+            role: string;
+            /** Specialization */
+            specialization: string;
+            /** Timeout */
+            timeout: number;
         };
         /** PlanHistory */
         PlanHistory: {
@@ -1523,6 +2628,19 @@ export interface components {
             /** New Dependencies */
             new_dependencies: string[];
         };
+        /** Point */
+        Point: {
+            /** Start Ms */
+            start_ms: number;
+            figures: components["schemas"]["Figures"];
+        };
+        /** PriorAgent */
+        PriorAgent: {
+            /** Agent */
+            agent: string;
+            /** Call Count */
+            call_count: number;
+        };
         /** Problem */
         Problem: {
             /** Detail */
@@ -1556,6 +2674,47 @@ export interface components {
                 [key: string]: number;
             };
         };
+        /** Prompt */
+        Prompt: {
+            /** Prompt */
+            prompt: string;
+            /**
+             * Session Id
+             * @default
+             */
+            session_id?: string;
+        };
+        /** Queue */
+        Queue: {
+            /** Items */
+            items: components["schemas"]["QueuedTask"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+            /** Total */
+            total: number;
+        };
+        /** QueuedTask */
+        QueuedTask: {
+            /** Session Id */
+            session_id: string;
+            /** Run Id */
+            run_id: string;
+            /** Task Id */
+            task_id: string;
+            /** Title */
+            title: string;
+            /** Assignee */
+            assignee: string;
+            /** Priority */
+            priority: number;
+            /**
+             * Waits For
+             * @enum {string}
+             */
+            waits_for: "busy" | "absent" | "person" | "tasks";
+            /** Ready Ms */
+            ready_ms: number | null;
+        };
         /** Reasoning */
         Reasoning: {
             /** Text */
@@ -1566,6 +2725,11 @@ export interface components {
              * @constant
              */
             type?: "reasoning";
+        };
+        /** ReplyRequest */
+        ReplyRequest: {
+            /** Text */
+            text: string;
         };
         /**
          * Resource
@@ -1596,6 +2760,80 @@ export interface components {
             removed: number;
             /** Changed */
             changed: number;
+        };
+        /**
+         * Right
+         * @enum {string}
+         */
+        Right: "send" | "work" | "read" | "act" | "manage";
+        /**
+         * Role
+         * @description The first two are for tokens only.
+         * @enum {string}
+         */
+        Role: "agent" | "worker" | "viewer" | "operator" | "admin";
+        /**
+         * Rule
+         * @description It is stored as JSON, so a new field needs a default.
+         */
+        Rule: {
+            /** Name */
+            name: string;
+            when: components["schemas"]["Trigger"];
+            /**
+             * Agent
+             * @description Empty means all.
+             * @default
+             */
+            agent?: string;
+            /**
+             * Above
+             * @description An error rate is from 0 to 1.
+             */
+            above?: number | null;
+            /**
+             * Window Minutes
+             * @default 15
+             */
+            window_minutes?: number;
+            /**
+             * Min Samples
+             * @description An error rate or p95 of fewer is not judged.
+             * @default 5
+             */
+            min_samples?: number;
+            /**
+             * Action
+             * @default notify
+             * @enum {string}
+             */
+            action?: "notify" | "pause" | "cancel";
+            /**
+             * Destinations
+             * @description Their ids.
+             */
+            destinations?: string[];
+            /**
+             * Quiet Minutes
+             * @description Alerts this soon after a message go out as one.
+             * @default 5
+             */
+            quiet_minutes?: number;
+            /**
+             * Enabled
+             * @default true
+             */
+            enabled?: boolean;
+        };
+        /** RuleView */
+        RuleView: {
+            /** Id */
+            id: string;
+            rule: components["schemas"]["Rule"];
+            /** Author */
+            author: string;
+            /** Breached */
+            breached: boolean;
         };
         /** RunReceipt */
         RunReceipt: {
@@ -1644,13 +2882,25 @@ export interface components {
             /** Ended Ms */
             ended_ms: number | null;
         };
+        /** Said */
+        Said: {
+            /** Message */
+            message: string;
+        };
+        /** Score */
+        Score: {
+            /** Mean */
+            mean: number;
+            /** Count */
+            count: number;
+        };
         /** SequenceStep */
         SequenceStep: {
             /**
              * Kind
              * @enum {string}
              */
-            kind: "call" | "return" | "handoff" | "tool";
+            kind: "call" | "return" | "handoff" | "refusal" | "tool";
             /** Source */
             source: string | null;
             /** Target */
@@ -1661,6 +2911,8 @@ export interface components {
             status: string;
             /** Span Id */
             span_id: string;
+            /** Task Id */
+            task_id: string;
             /** Time Ms */
             time_ms: number;
             /** Duration Ms */
@@ -1818,6 +3070,13 @@ export interface components {
             /** Controls */
             controls: components["schemas"]["ControlView"][];
         };
+        /** SignIn */
+        SignIn: {
+            /** Name */
+            name: string;
+            /** Password */
+            password: string;
+        };
         /** SpanDetail */
         SpanDetail: {
             /** Span Id */
@@ -1918,6 +3177,92 @@ export interface components {
          * @enum {string}
          */
         StopCause: "cancelled" | "budget" | "drift" | "task_failed" | "goal_unmet" | "planning" | "invocation_limit" | "journal" | "error";
+        /** StreamStatus */
+        StreamStatus: {
+            /**
+             * Current Agent
+             * @default
+             */
+            current_agent: string;
+            /**
+             * Elapsed Time
+             * @default 0
+             */
+            elapsed_time: number;
+            /**
+             * Task Active
+             * @default false
+             */
+            task_active: boolean;
+            /**
+             * Message
+             * @default No task is currently running. Please submit a POST request to /run_agent_stream to start a new task.
+             */
+            message: string;
+            /**
+             * Current Agent Call Count
+             * @default 0
+             */
+            current_agent_call_count: number;
+            /**
+             * Prior Agents
+             * @default []
+             */
+            prior_agents: components["schemas"]["PriorAgent"][];
+            /** Data */
+            data: components["schemas"]["Node"][] | null;
+            /**
+             * Human Feedback Requested
+             * @default false
+             */
+            human_feedback_requested: boolean;
+        };
+        /** TaskChange */
+        TaskChange: {
+            /** Assignee */
+            assignee?: string | null;
+            /** Priority */
+            priority?: number | null;
+        };
+        /**
+         * TaskOrder
+         * @description What it leaves out is taken from its launch.
+         */
+        TaskOrder: {
+            /** Id */
+            id: string;
+            /**
+             * Title
+             * @default
+             */
+            title?: string;
+            /**
+             * Description
+             * @default
+             */
+            description?: string;
+            /**
+             * Assignee
+             * @default
+             */
+            assignee?: string;
+            /** Priority */
+            priority?: number | null;
+            /**
+             * Depends On
+             * @default []
+             */
+            depends_on?: string[];
+            /** Retries */
+            retries?: number | null;
+            /** Timeout */
+            timeout?: number | null;
+            /**
+             * Approval
+             * @default false
+             */
+            approval?: boolean;
+        };
         /**
          * TaskRecord
          * @description A task that any revision has had.
@@ -1963,6 +3308,13 @@ export interface components {
             /** Attempts */
             attempts: components["schemas"]["Attempt"][];
         };
+        /** TestResult */
+        TestResult: {
+            /** Delivered */
+            delivered: boolean;
+            /** Detail */
+            detail: string;
+        };
         /** Text */
         Text: {
             /** Text */
@@ -1987,6 +3339,24 @@ export interface components {
                 [key: string]: string;
             };
             columns: components["schemas"]["Columns"];
+        };
+        /** TokenRequest */
+        TokenRequest: {
+            /** Name */
+            name: string;
+            role: components["schemas"]["Role"];
+        };
+        /** TokenView */
+        TokenView: {
+            /** Name */
+            name: string;
+            role: components["schemas"]["Role"];
+            /** Created Ms */
+            created_ms: number;
+            /** Id */
+            id: string;
+            /** Account */
+            account: string;
         };
         /**
          * Tokens
@@ -2045,6 +3415,11 @@ export interface components {
             type?: "tool_result";
         };
         /**
+         * Trigger
+         * @enum {string}
+         */
+        Trigger: "failure" | "drift" | "waiting" | "lost" | "stalled" | "error_rate" | "p95_ms" | "cost_usd";
+        /**
          * Usage
          * @description A run's totals so far, named as in `Resource`.
          */
@@ -2074,6 +3449,32 @@ export interface components {
              * @default 0
              */
             seconds: number;
+        };
+        /** WorkView */
+        WorkView: {
+            /** Session Id */
+            session_id: string;
+            /** Run Id */
+            run_id: string;
+            /**
+             * Task Id
+             * @default
+             */
+            task_id: string;
+            /** Title */
+            title: string;
+            /** Status */
+            status: string;
+            /** Started Ms */
+            started_ms: number;
+            /**
+             * Call
+             * @default
+             */
+            call: string;
+            call_kind: components["schemas"]["SpanKind"] | null;
+            /** Call Started Ms */
+            call_started_ms: number | null;
         };
     };
     responses: never;
@@ -3098,6 +4499,42 @@ export interface operations {
             };
         };
     };
+    reply_to_note_api_v1_sessions__session_id__notes__note_id__replies_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+                note_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ReplyRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NoteView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     delete_note_api_v1_sessions__session_id__notes__note_id__delete: {
         parameters: {
             query?: never;
@@ -3116,6 +4553,265 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    launch_api_v1_launches_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Order"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Launched"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_queue_api_v1_queue_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Queue"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    change_task_api_v1_queue__run_id___task_id__patch: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                run_id: string;
+                task_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TaskChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_agents_api_v1_agents_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AgentView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_agent_stream_run_agent_stream_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Prompt"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Said"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    agent_status_agent_status_get: {
+        parameters: {
+            query?: {
+                session_id?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["StreamStatus"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    last_task_results_last_task_results_get: {
+        parameters: {
+            query?: {
+                session_id?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AgentMessage"][];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    resolve_feedback_resolve_feedback_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Feedback"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Said"];
+                };
             };
             /** @description Client Error */
             "4XX": {
@@ -3147,6 +4843,40 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["LiveUpdate"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_viewers_api_v1_sessions__session_id__viewers_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_str_"];
                 };
             };
             /** @description Client Error */
@@ -3205,6 +4935,862 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Imported"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_peers_api_v1_peers_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_PeerView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    register_peer_api_v1_peers_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PeerRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NewPeer"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_peer_api_v1_peers__peer_id__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                peer_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_insights_api_v1_insights_get: {
+        parameters: {
+            query?: {
+                /** @description agent, tool, model, role, specialization, failure_class or label:NAME. */
+                by?: string;
+                since?: string | null;
+                until?: string | null;
+                /** @description How many groups. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Insights"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    export_groups_api_v1_insights_groups_csv_get: {
+        parameters: {
+            query?: {
+                /** @description agent, tool, model, role, specialization, failure_class or label:NAME. */
+                by?: string;
+                since?: string | null;
+                until?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/csv": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/csv": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    export_sessions_api_v1_insights_sessions_csv_get: {
+        parameters: {
+            query?: {
+                since?: string | null;
+                until?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/csv": string;
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/csv": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_alerts_api_v1_alerts_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_Alert_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_rules_api_v1_alerts_rules_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_RuleView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_rule_api_v1_alerts_rules_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Rule"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RuleView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    replace_rule_api_v1_alerts_rules__rule_id__put: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                rule_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Rule"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["RuleView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_rule_api_v1_alerts_rules__rule_id__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                rule_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_destinations_api_v1_alerts_destinations_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_DestinationView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_destination_api_v1_alerts_destinations_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DestinationRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NewDestination"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_destination_api_v1_alerts_destinations__destination_id__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                destination_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    test_destination_api_v1_alerts_destinations__destination_id__test_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                destination_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["TestResult"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    me_api_v1_me_get: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Me"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sign_in_api_v1_sign_in_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SignIn"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sign_out_api_v1_sign_out_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    change_password_api_v1_me_password_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PasswordChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_accounts_api_v1_accounts_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AccountView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_account_api_v1_accounts_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AccountRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AccountView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_account_api_v1_accounts__name__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    change_account_api_v1_accounts__name__patch: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AccountChange"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AccountView"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_tokens_api_v1_tokens_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_TokenView_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    add_token_api_v1_tokens_post: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TokenRequest"];
+            };
+        };
+        responses: {
+            /** @description Successful Response */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["NewToken"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_token_api_v1_tokens__token_id__delete: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                token_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_audit_api_v1_audit_get: {
+        parameters: {
+            query?: {
+                author?: string;
+                limit?: number;
+                cursor?: string | null;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_AuditEntry_"];
                 };
             };
             /** @description Client Error */

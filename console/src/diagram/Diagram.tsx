@@ -1,19 +1,10 @@
 import "./diagram.css";
 
 import { Maximize, ZoomIn, ZoomOut } from "lucide-react";
-import {
-  type ReactNode,
-  useEffect,
-  useId,
-  useLayoutEffect,
-  useMemo,
-  useRef,
-  useState,
-} from "react";
-import { useShortcut } from "@/lib/shortcuts";
-import { clamp } from "@/timeline/core/search";
+import { type ReactNode, useEffect, useEffectEvent, useId, useMemo } from "react";
 import { Button, type Tone } from "@/ui";
 import { place, type Size, type Structure } from "./layout";
+import { useZoom } from "./zoom";
 
 export interface DiagramNode extends Size {
   id: string;
@@ -44,8 +35,6 @@ interface Props {
 }
 
 const TONES: Tone[] = ["neutral", "live", "good", "warn", "bad"];
-/** It shrinks to fit only as far as its text stays easy to read. */
-const LEGIBLE = 0.78;
 
 /** Cards joined by arrows. It is laid out again only when its shape changes. */
 export function Diagram({ label, nodes, edges: given, across, gap, focus }: Props) {
@@ -64,25 +53,17 @@ export function Diagram({ label, nodes, edges: given, across, gap, focus }: Prop
   } satisfies Structure);
   const placed = useMemo(() => place(JSON.parse(shape) as Structure), [shape]);
 
-  const frame = useRef<HTMLDivElement>(null);
-  const room = useSize(frame);
-  const [chosen, setChosen] = useState<number | null>(null);
-  const wide = room.width / placed.width;
-  const whole = Math.min(1, wide, room.height / placed.height);
-  const scale = chosen ?? clamp(whole < LEGIBLE ? wide : whole, LEGIBLE, 1);
-  const zoom = (factor: number) => setChosen(clamp(scale * factor, Math.min(whole, 0.2), 2));
-  const fit = () => setChosen(chosen === null && whole < LEGIBLE ? whole : null);
-  useShortcut("zoomIn", () => zoom(1.25));
-  useShortcut("zoomOut", () => zoom(0.8));
-  useShortcut("fit", fit);
+  const { frame, scale, measured, zoom, fit } = useZoom(placed);
 
   const target = index.get(focus ?? "");
-  const measured = room.width > 0;
-  const canvas = useRef<HTMLDivElement>(null);
-  useEffect(() => {
-    const node = canvas.current!.querySelectorAll(".diagram-node")[target ?? 0];
+  const reveal = useEffectEvent((at: number) => {
+    const node = frame.current!.querySelectorAll(".diagram-node")[at];
     node?.scrollIntoView({ block: "nearest", inline: across ? "nearest" : "center" });
-  }, [focus, target, measured, across, chosen]);
+  });
+  useEffect(() => reveal(0), [measured]);
+  useEffect(() => {
+    if (target !== undefined) reveal(target);
+  }, [focus, target, measured]);
 
   const arrow = useId();
   return (
@@ -104,7 +85,7 @@ export function Diagram({ label, nodes, edges: given, across, gap, focus }: Prop
         }}
       >
         <div style={{ width: placed.width * scale, height: placed.height * scale }}>
-          <div ref={canvas} style={{ scale }}>
+          <div style={{ scale }}>
             <svg width={placed.width} height={placed.height} aria-hidden>
               {TONES.map((tone) => (
                 <marker key={tone} id={arrow + tone} data-tone={tone} {...ARROWHEAD}>
@@ -172,18 +153,3 @@ const ARROWHEAD = {
   orient: "auto",
   markerUnits: "userSpaceOnUse",
 };
-
-/** Of the parent, so that a scroll bar coming or going can't change it. */
-function useSize(ref: React.RefObject<HTMLElement | null>): Size {
-  const [size, setSize] = useState({ width: 0, height: 0 });
-  useLayoutEffect(() => {
-    const element = ref.current!.parentElement!;
-    const measure = () =>
-      setSize({ width: element.clientWidth - 12, height: element.clientHeight - 12 });
-    const resizing = new ResizeObserver(measure);
-    resizing.observe(element);
-    measure();
-    return () => resizing.disconnect();
-  }, [ref]);
-  return size;
-}

@@ -5,7 +5,7 @@ import { select, useSelected } from "@/workspace/selection";
 import { fetchFlow, FlowView } from "./FlowView";
 
 export default function FlowTab() {
-  const { data, error, refetch } = useSessionQuery(["flow"], fetchFlow);
+  const { data, error, refetch } = useSessionQuery(["flow"], fetchFlow, { costly: true });
   const selected = useSelected("span");
   const pick = (id: string) => select("span", id);
   const spans = data?.states.map(({ span_id }) => span_id).filter(Boolean) ?? [];

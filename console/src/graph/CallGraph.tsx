@@ -22,8 +22,11 @@ const SIZES = {
 };
 
 export function CallGraph({ tools, models }: { tools: boolean; models: boolean }) {
-  const { data, error, refetch } = useSessionQuery(["graph"], (session_id) =>
-    unwrap(api.GET("/api/v1/sessions/{session_id}/graph", { params: { path: { session_id } } })),
+  const { data, error, refetch } = useSessionQuery(
+    ["graph"],
+    (session_id) =>
+      unwrap(api.GET("/api/v1/sessions/{session_id}/graph", { params: { path: { session_id } } })),
+    { costly: true },
   );
   const wanted = { request: true, agent: true, tool: tools, llm: models };
   const nodes = data?.nodes.filter(({ kind }) => wanted[kind]) ?? [];

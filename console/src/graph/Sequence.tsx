@@ -27,12 +27,15 @@ export function Sequence({ tools }: { tools: boolean }) {
   const [total, setTotal] = useState(0);
   const { ref, first, last } = useRows(total, ROW);
   const offset = Math.floor(first / STRIDE) * STRIDE;
-  const query = useSessionQuery(["sequence", tools, offset], (session_id) =>
-    unwrap(
-      api.GET("/api/v1/sessions/{session_id}/sequence", {
-        params: { path: { session_id }, query: { tools, offset, limit: 2 * STRIDE } },
-      }),
-    ),
+  const query = useSessionQuery(
+    ["sequence", tools, offset],
+    (session_id) =>
+      unwrap(
+        api.GET("/api/v1/sessions/{session_id}/sequence", {
+          params: { path: { session_id }, query: { tools, offset, limit: 2 * STRIDE } },
+        }),
+      ),
+    { costly: true },
   );
   const data = useKept(query.data);
   if (data && data.total !== total) setTotal(data.total);

@@ -40,17 +40,20 @@ export function useSpans(): { layout: Layout; version: number } {
 
 /**
  * A query about this session that is fetched again as the session changes, twice a second at
- * most. With `follows: "events"`, spans alone don't refresh it.
+ * most. With `follows: "events"`, spans alone don't refresh it. One that is `costly` reads every
+ * span, so a larger session refreshes it less often.
  */
 export function useSessionQuery<T>(
   key: readonly unknown[],
   fetch: (sessionId: string) => Promise<T>,
-  { follows = "all" }: { follows?: "all" | "events" } = {},
+  { follows = "all", costly }: { follows?: "all" | "events"; costly?: boolean } = {},
 ) {
   const live = useLive();
   const name = JSON.stringify(key);
+  const spans = costly ? (live.detail.get()?.span_count ?? 0) : 0;
+  const pause = 500 * Math.ceil((spans + 1) / 15_000);
   useEffect(() => {
-    const refresh = coalesce(() => refetch(["session", live.id, name]), 500);
+    const refresh = coalesce(() => refetch(["session", live.id, name]), pause);
     const events = () => live.detail.get()?.runs.reduce((sum, run) => sum + run.event_count, 0);
     const mark = () => (follows === "all" ? live.detail.get() : events());
     let seen = mark();
@@ -60,6 +63,6 @@ export function useSessionQuery<T>(
       ...(follows === "all" ? [live.spanVersion.subscribe(refresh)] : []),
     ];
     return () => stops.forEach((stop) => stop());
-  }, [live, name, follows]);
+  }, [live, name, follows, pause]);
   return useQuery({ queryKey: ["session", live.id, name], queryFn: () => fetch(live.id) });
 }
