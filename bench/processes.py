@@ -60,7 +60,7 @@ def free_port() -> int:
 @contextmanager
 def pilothouse(*options: str) -> Iterator[Running]:
     command = [sys.executable, "-m", "pilothouse", "serve", "--no-browser", "--data", "."]
-    with _started([*command, *options], "/readyz", {}) as running:
+    with started([*command, *options], "/readyz", {}) as running:
         yield running
 
 
@@ -75,12 +75,12 @@ def mlflow(venv: Path) -> Iterator[Running]:
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
     }
     command = ["mlflow", "server", "--host", "127.0.0.1", "--workers", "1"]
-    with _started([*command, "--backend-store-uri", "sqlite:///m.db"], "/health", settings) as up:
+    with started([*command, "--backend-store-uri", "sqlite:///m.db"], "/health", settings) as up:
         yield up
 
 
 @contextmanager
-def _started(command: Sequence[str], probe: str, env: dict[str, str]) -> Iterator[Running]:
+def started(command: Sequence[str], probe: str, env: dict[str, str]) -> Iterator[Running]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         began = time.perf_counter()

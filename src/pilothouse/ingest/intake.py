@@ -133,6 +133,7 @@ class Intake:
             batch = sound[start : start + _JOB_RECORDS]
             job = partial(self._events.store, batch=batch, watched=watched, sender=sender)
             sessions, refused = await self._store.write(job, urgent=True)
+            self.event_writes += 1
             accepted.sessions |= sessions
             accepted.count += len(batch) - len(refused)
             for event in refused:

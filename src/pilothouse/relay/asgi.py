@@ -42,25 +42,23 @@ class RelayRoutes:
             if (text := value.decode("latin-1")).isascii() and text.isprintable()
         }
         relay, peer_id = await self._relay_of(request), unquote(route[1])
-        own_url = f"{scope['scheme']}://{headers.get('host')}/a2a/{route[1]}"
+        base = scope.get("public_url") or f"{scope['scheme']}://{headers.get('host')}"
+        own_url = f"{base}/a2a/{route[1]}"
         if scope["method"] == "GET":
             return await _card(relay, peer_id, own_url, reply)
         if scope["method"] != "POST" or route[2]:
             return await reply.json({"detail": "GET a peer's card, or POST a call to it."}, 405)
-        token = bearer(headers)
+        if not (sender := relay.peers.holder_of(bearer(headers))):
+            return await reply.error(None, A2AError(Code.TOKEN, _NO_TOKEN), 401)
         try:
-            if relay.peers.holder_of(token):
-                async with asyncio.timeout(_UPLOAD_SECONDS):
-                    call = envelope(await request.body())
+            async with asyncio.timeout(_UPLOAD_SECONDS):
+                call = envelope(await request.body())
         except A2AError as error:
             return await reply.error(None, error)
         except HTTPException as error:
             return await reply.error(None, A2AError(Code.REQUEST, error.detail), error.status_code)
         except (ClientDisconnect, TimeoutError):
             return await reply.error(None, A2AError(Code.REQUEST, "The body did not arrive."), 408)
-        # Asked again, since the peer may have been removed while its body arrived.
-        if not (sender := relay.peers.holder_of(token)):
-            return await reply.error(None, A2AError(Code.TOKEN, _NO_TOKEN), 401)
         return await relay.carry(sender, peer_id, call, headers, reply, own_url)
 
 

@@ -5,8 +5,10 @@ import time
 from collections.abc import Mapping
 
 from pilothouse.model.a2a import (
+    ASKING_STATES,
     FAILED_STATES,
     FAILURE_CLASS,
+    FINAL_STATES,
     FORWARD_SPAN,
     REJECT_SPAN,
     A2AError,
@@ -45,6 +47,8 @@ class Exchange:
         self.error: A2AError | None = None
         #: Why it was cut short, if it was.
         self.stopped = ""
+        #: Its sender has hung up.
+        self.unheard = False
         #: Whether it is worth recording. A read is not, unless it fails or shows a new state.
         self.notable = False
         self.start_ns, self.sent_ns, self.end_ns = time.time_ns(), 0, 0
@@ -112,9 +116,11 @@ class Exchange:
         state = self.progress.state
         if not self.end_ns:
             return SpanStatus.RUNNING, ""
-        if self.stopped or (state == "canceled" and self.call.verb is not Verb.CANCEL):
+        if self.stopped and state not in (*FINAL_STATES, *ASKING_STATES):
             return SpanStatus.CANCELLED, ""
-        if self.error:
+        if state == "canceled" and self.call.verb is not Verb.CANCEL:
+            return SpanStatus.CANCELLED, ""
+        if self.error and not self.stopped:
             return SpanStatus.ERROR, shorten(str(self.error), 2000)
         if state in FAILED_STATES:
             return SpanStatus.ERROR, shorten(self.progress.said or f"The task was {state}.", 2000)

@@ -106,6 +106,8 @@ class Relay:
     def _admit(self, exchange: Exchange) -> Peer:
         """The one check, for every method."""
         sender, call = exchange.sender, exchange.call
+        if self.peers.find(sender.id) is not sender:  # while its body was arriving
+            raise A2AError(Code.TOKEN, f"{sender.id} was removed from the relay.")
         read_ids(call)
         if task := self.tasks.find(exchange.target_id, call.task_id):
             call.context_id = task.context_id
@@ -141,6 +143,8 @@ class Relay:
                 if answer.body:
                     self._learn(exchange, answer)
                 await reply.pass_on(answer)
+                if answer.streamed and exchange.unheard:
+                    self.traffic.sender_left(exchange)
 
     def _learn(self, exchange: Exchange, answer: Answer) -> None:
         progress, call, sender = exchange.progress, exchange.call, exchange.sender

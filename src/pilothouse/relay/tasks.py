@@ -40,10 +40,10 @@ class Tasks:
         return [task for task in mine if task.state not in FINAL_STATES]
 
     def note(self, task: RemoteTask) -> bool:
-        """Say whether this is news. A task keeps its first owner."""
+        """Say whether this is news. A task keeps its first owner, and a final state."""
         key = task.peer, task.id
         if known := self._tasks.get(key):
-            if known.state == task.state or known.owner != task.owner:
+            if known.state in (task.state, *FINAL_STATES) or known.owner != task.owner:
                 return False
             task = known._replace(state=task.state)
             self._tasks.move_to_end(key)

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
-from pilothouse.model.a2a import A2AError, Code, Failure
+from pilothouse.model.a2a import A2AError, Code, Failure, Verb
 from pilothouse.relay.exchange import Exchange
 
 MAX_EXCHANGES = 4096
@@ -40,6 +40,13 @@ class Traffic:
             exchange.stopped = why
             wait.reschedule(0)
 
+    def sender_left(self, exchange: Exchange) -> None:
+        """A message that was sent is followed until it names its task, which a cancel needs."""
+        exchange.unheard = True
+        streams = exchange.call.verb in (Verb.STREAM, Verb.SUBSCRIBE)
+        if not exchange.sent_ns or (streams and exchange.progress.updates):
+            self.stop(exchange, "The sender left.")
+
     @asynccontextmanager
     async def carrying(
         self, exchange: Exchange, sender_left: Callable[[], Awaitable[None]]
@@ -51,7 +58,7 @@ class Traffic:
 
         async def watch() -> None:
             await sender_left()
-            self.stop(exchange, "The sender left.")
+            self.sender_left(exchange)
 
         loop = asyncio.get_running_loop()
         watching: list[asyncio.Handle | asyncio.Task[None]] = []

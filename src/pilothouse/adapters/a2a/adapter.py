@@ -49,7 +49,8 @@ class RemoteAgent:
                 async with current_gate().step("a2a.client.send", input=words) as call:
                     # A note would spoil an answer, so it waits for the next task.
                     text = "\n\n".join([words, *(call.guidance if first else ())])
-                    progress = await dialogue.say(text, {})
+                    parent = f"00-{session.trace_id.hex()}-{call.info.id}-01"
+                    progress = await dialogue.say(text, {"traceparent": parent})
                     call.attributes["o2r.task.id"] = progress.task_id
                     call.attributes["o2r.task.state"] = progress.state
                     call.record(progress.output)

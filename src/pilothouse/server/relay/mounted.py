@@ -7,7 +7,6 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from pilothouse.ingest.folds import Folds
 from pilothouse.ingest.intake import Intake
 from pilothouse.relay.peers import Peer, Peers
 from pilothouse.relay.relay import Relay
@@ -26,7 +25,7 @@ Step = Callable[[], Awaitable[None]]
 class MountedRelay:
     def __init__(self, topology: Topology, store: Store, intake: Intake, agents: Agents) -> None:
         self._topology, self._store, self._agents = topology, store, agents
-        self._recording = Recording(store, intake)
+        self._intake, self._recording = intake, Recording(store, intake)
         self._relay: Relay | None = None
         self._steering: Steering | None = None
         self._opening, self._open = asyncio.Lock(), asyncio.Event()
@@ -44,7 +43,7 @@ class MountedRelay:
                 known, tasks = await self._store.read(self._load)
                 record = self._recording.exchange
                 self._relay = Relay(self._topology, record, peers=known, tasks=tasks, registry=self)
-                self._steering = Steering(self._relay, self._store, Folds())
+                self._steering = Steering(self._relay, self._store, self._intake)
                 self._open.set()
             return self._relay
 

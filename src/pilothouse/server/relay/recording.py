@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from functools import partial
 from itertools import islice
 
@@ -19,6 +20,8 @@ _GATHER_SECONDS = 0.1
 #: Characters of finished exchanges that may wait to be stored. Past it, they are dropped.
 _MAX_WAITING = 64 * 2**20
 _BATCH = 512
+#: With this many exchanges gathered, search and drift detection give way to the traffic.
+_BURST = 20
 
 
 class Recording:
@@ -52,7 +55,10 @@ class Recording:
     async def step(self) -> None:
         await self._wake.wait()
         await asyncio.sleep(_GATHER_SECONDS)
+        burst = len(self._exchanges) >= _BURST
         await self.flush()
+        if burst:
+            self._intake.burst(4 * _GATHER_SECONDS)
 
     async def flush(self) -> None:
         """Raises `Unavailable`, and keeps what it could not store."""
@@ -72,7 +78,10 @@ class Recording:
             }
 
     async def _store_spans(self) -> None:
-        batch = {each: (each.sent_ns, each.end_ns) for each in islice(self._exchanges, _BATCH)}
+        # Most that have only just begun will be over by the next batch.
+        recent = time.time_ns() - _GATHER_SECONDS * 1e9
+        due = (each for each in self._exchanges if each.end_ns or each.start_ns < recent)
+        batch = {each: (each.sent_ns, each.end_ns) for each in islice(due, _BATCH)}
         if spans := [span for exchange in batch for span in exchange.spans()]:
             parcel = await self._intake.offload(lambda: self._encoder.spans([*spans]))
             await self._intake.spans(parcel.payload, watched=True)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row
 
 from pilothouse.ingest.folds import Folds
+from pilothouse.ingest.intake import Intake
 from pilothouse.model.errors import StopCause
 from pilothouse.model.session import SessionStatus
 from pilothouse.relay.cancel import cancel_session
@@ -30,9 +31,9 @@ class _Run(NamedTuple):
 class Steering:
     """It reads the store, so a pause counts whoever made it, and outlasts a restart."""
 
-    def __init__(self, relay: Relay, store: Store, folds: Folds) -> None:
-        self._relay, self._store, self._folds = relay, store, folds
-        self._version = -1
+    def __init__(self, relay: Relay, store: Store, intake: Intake) -> None:
+        self._relay, self._store, self._intake = relay, store, intake
+        self._folds, self._seen = Folds(keep_ended=False), -1
         #: By key: whether the run's stop has been acted on.
         self._live: dict[int, bool] = {}
         self._reading, self._wake = asyncio.Lock(), asyncio.Event()
@@ -45,16 +46,21 @@ class Steering:
     async def step(self) -> None:
         await self._wake.wait()
         self._wake.clear()
-        await self.catch_up()
+        async with self._reading:
+            await self._refresh()
         await asyncio.sleep(_REST_SECONDS)
 
     async def catch_up(self) -> None:
-        if (wanted := self._store.writer.version) > self._version:
+        """Once a pause has its receipt, no message passes."""
+        if (wanted := self._intake.event_writes) > self._seen:
             async with self._reading:
-                if wanted > self._version:
-                    version = self._store.writer.version
-                    self._follow(await self._store.read(self._read))
-                    self._version = version
+                if wanted > self._seen:
+                    await self._refresh()
+
+    async def _refresh(self) -> None:
+        seen = self._intake.event_writes
+        self._follow(await self._store.read(self._read))
+        self._seen = seen
 
     def _changed(self) -> None:
         if not self._wake.is_set():
