@@ -13,7 +13,7 @@ from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select
 
 from pilothouse.ingest.follow import Following
 from pilothouse.ingest.indexing import Indexer
-from pilothouse.store import blocks, database, runs, schema, sessions
+from pilothouse.store import blocks, database, rollups, runs, schema, sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
 from pilothouse.store.errors import Conflict, Unavailable
@@ -35,6 +35,7 @@ def remove_sessions(write: Write, keys: Collection[int]) -> None:
     db = write.db
     remove_traces(write, among(traces.c.session, keys))
     run_keys = select(schema.runs.c.key).where(among(schema.runs.c.session, keys))
+    rollups.retract(db, run_keys)
     for table in _tables_by("run"):
         db.execute(delete(table).where(table.c.run.in_(run_keys)))
     for table in _tables_by("session"):
@@ -46,6 +47,7 @@ def remove_sessions(write: Write, keys: Collection[int]) -> None:
 
 def remove_traces(write: Write, which: ColumnElement[bool]) -> None:
     db, keys = write.db, select(traces.c.key).where(which)
+    rollups.retract(db, keys)
     for table in _tables_by("trace"):
         if table is not erasures:
             db.execute(delete(table).where(table.c.trace.in_(keys)))

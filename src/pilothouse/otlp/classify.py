@@ -10,7 +10,7 @@ from pilothouse.model.spans import WORKER_LOST, Attr, SpanKind, SpanStatus
 from pilothouse.model.text import to_text
 from pilothouse.otlp import dialects
 from pilothouse.otlp.dialects import NAME, Source
-from pilothouse.otlp.rows import CONSTRUCTS, FAILS_PARENT
+from pilothouse.otlp.rows import CONSTRUCTS, FACETED, FAILS_PARENT
 from pilothouse.otlp.values import MAX_NAME, as_dict, first, label
 
 
@@ -22,6 +22,7 @@ def _key(source: Source) -> str:
 KEYS = frozenset(
     {_key(source) for sources in dialects.TEXT.values() for source in sources}
     | {key for rule in dialects.KINDS for key in rule.when if key != NAME}
+    | {*dialects.FACETS.values()}
 )
 _RULES = [
     (rule, [(key, re.compile(pattern, re.DOTALL)) for key, pattern in rule.when.items()])
@@ -82,6 +83,7 @@ class Classifier:
                 flags = rule.fails_parent * FAILS_PARENT | rule.constructs * CONSTRUCTS
                 found |= {field: label(text) for field, text in groups.items() if not found[field]}
                 break
+        flags |= FACETED * any(key in attributes for key in dialects.FACETS.values())
         tool = found.pop("tool")
         name = tool if kind is SpanKind.TOOL and tool else label(name)
         return Facts(name=name, kind=kind, service=service, flags=flags, **found)

@@ -289,3 +289,10 @@ ATTRIBUTE_EVENTS: dict[str, dict[str, str]] = {
 LOGS_UNDER_PARENT = frozenset({"assistant_response"})
 #: What Claude Code sends in place of content that it was not told to record.
 REDACTED = "<REDACTED>"
+
+#: The attributes that insights can group spans by, each under the name that it has there.
+FACETS = {
+    "role": "agent.role",
+    "specialization": "agent.specialization",
+    "failure_class": "o2r.relay.failure_class",
+}

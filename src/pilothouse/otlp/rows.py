@@ -36,7 +36,7 @@ class SpanRow:
     run_id: str = ""
     task_id: str = ""
     benchmark_id: str = ""
-    #: FAILS_PARENT, CONSTRUCTS and REMOTE.
+    #: FAILS_PARENT, CONSTRUCTS, REMOTE and FACETED.
     flags: int = 0
 
     #: Includes those read from and written to the cache.
@@ -63,3 +63,5 @@ FAILS_PARENT = 1
 CONSTRUCTS = 2
 #: It calls another process, whose own spans may never come.
 REMOTE = 4
+#: It has one of the attributes in `dialects.FACETS`.
+FACETED = 8

@@ -23,6 +23,12 @@ class Counter(StrEnum):
     FORWARD_FROM = "forward_from"
     #: The last record that the drift detectors have read.
     WATCHED = "watched"
+    #: The versions up to which roll-ups are counted, and alert rules have looked.
+    ROLLED_UP, ALERTED = "rolled_up", "alerted"
+    #: Advanced whenever an account, token or sign-in changes.
+    ACCESS = "access"
+    #: The key of the latest alert.
+    ALERT = "alert"
 
 
 _ALL = Statement(select(counters.c.name, counters.c.value))

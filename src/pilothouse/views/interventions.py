@@ -8,6 +8,7 @@ from pydantic import Field
 from pilothouse.model.control import ApprovalKind, ControlKind, ControlState, Decision
 from pilothouse.model.drift import Level, Severity
 from pilothouse.model.v1 import events_pb2 as pb
+from pilothouse.views.alerts import BY_RULE
 from pilothouse.views.controls import ControlView
 from pilothouse.views.findings import FindingView, finding_views
 from pilothouse.views.notes import NoteView
@@ -118,7 +119,7 @@ class _Story:
         item = self.items.get(control.id) or Intervention(
             id=control.id,
             time_ms=control.created_ms,
-            source="user",
+            source=_source(control.author),
             kind=control.kind,
             title=_CONTROLS[control.kind],
             detail=control.note,
@@ -160,8 +161,8 @@ class _Story:
         cause = self._cause(event)
         fields |= {"kind": kind, "title": _CONTROLS[kind], "author": author}
         if event.cause_id and (cause is None or cause.kind == kind):
-            return self._add(event, event.cause_id, source="user", **fields)
-        source = "user" if author else "rule"
+            return self._add(event, event.cause_id, source=_source(author), **fields)
+        source = _source(author) if author else "rule"
         return self._add(event, f"{event.run_id}:{event.sequence}", source=source, **fields)
 
     def _cause(self, event: pb.Event) -> Intervention | None:
@@ -305,6 +306,10 @@ def _follow(item: Intervention | None, event: pb.Event, text: str, **about: str)
         effect, last = Effect(time_ms=event.time_unix_nano / 1e6, text=text, **about), item.effects
         if not last or (last[-1].text, last[-1].span_id) != (text, effect.span_id):
             item.effects.append(effect)
+
+
+def _source(author: str) -> Literal["user", "rule"]:
+    return "rule" if author.startswith(BY_RULE) else "user"
 
 
 def _by(author: str) -> str:

@@ -1,6 +1,6 @@
 """Sessions, and what each holds."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Response
@@ -11,7 +11,7 @@ from pilothouse.model.session import SessionStatus
 from pilothouse.model.spans import SpanKind
 from pilothouse.otlp.content import log_keys
 from pilothouse.server.problems import JSON
-from pilothouse.server.routes.parameters import SESSION, Limit
+from pilothouse.server.routes.parameters import SESSION, Limit, nanos
 from pilothouse.server.services import Server
 from pilothouse.store import blobs, blocks, counters, runs, sessions, spans
 from pilothouse.store.blocks import Record
@@ -44,7 +44,7 @@ def list_sessions(
     named = {"agent": agent, "model": model, "tool": tool}
     tags = [f"{kind}:{name}" for kind, name in named.items() if name]
     tags += map(_label_tag, label or ())
-    filters = sessions.Filters(q, status or (), tags, _nanos(since), _nanos(until))
+    filters = sessions.Filters(q, status or (), tags, nanos(since), nanos(until))
     with server.store.snapshot() as db:
         rows, following = sessions.search(db, server.store.search, filters, limit, cursor)
     return Page(items=[summary(row) for row in rows], next_cursor=following)
@@ -117,10 +117,3 @@ def _label_tag(label: str) -> str:
     if ":" not in label and "=" not in label:
         raise UsageError(f"The label filter {label!r} needs the form name:value.")
     return "label:" + (label.replace("=", ":", 1) if "=" in label.partition(":")[0] else label)
-
-
-def _nanos(moment: datetime | None) -> int | None:
-    if moment is None:
-        return None
-    micros = round(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() * 1e6)
-    return max(0, min(micros * 1000, 2**63 - 1))

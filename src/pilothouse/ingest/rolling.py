@@ -1,0 +1,185 @@
+"""Keeps the roll-ups, behind ingest.
+
+Each trace and run has a stored share of them, with a stamp of all that it was counted from. When
+the stamp no longer matches, it is counted afresh and the new share replaces the old. So spans
+that come twice, late or under another session need no handling of their own.
+"""
+
+import asyncio
+import hashlib
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+import orjson
+from sqlalchemy import Connection, Table, func, select, union_all
+
+from pilothouse.ingest import shares as counting
+from pilothouse.ingest.folds import Folds
+from pilothouse.model.drift import Severity
+from pilothouse.model.v1.events_pb2 import DriftDetected
+from pilothouse.store import counters, rollups
+from pilothouse.store.changes import changed_sessions
+from pilothouse.store.counters import Counter
+from pilothouse.store.dialect import among, upsert
+from pilothouse.store.rollups import Bucket, Cell, Share
+from pilothouse.store.schema import findings, runs, shares, traces
+from pilothouse.store.state import SessionState, Tally
+from pilothouse.store.store import Store
+from pilothouse.store.writer import Write
+
+#: A session is counted under this many of its labels, its runs' first.
+MAX_LABELS = 32
+#: One write takes about this many spans, so that a control never waits long behind it.
+_STEP_SPANS, _STEP_PARTS = 2000, 100
+_IDLE_SECONDS = 0.5
+#: It rests for this many times as long as it worked: during a burst of ingest, and once it has
+#: caught up, which keeps a huge trace that is still growing from taking a core.
+_YIELD_FACTOR, _PATIENCE, _MAX_REST = 60, 8, 10
+
+_SAVE = upsert(shares, update=["stamp", "data"])
+
+
+@dataclass(frozen=True, slots=True)
+class _Part:
+    """A trace or run whose share is out of date."""
+
+    table: Table
+    key: int
+    stamp: str
+    labels: dict[str, str]
+    #: Of its session. 0 if that has no run.
+    first_run_ns: int
+
+
+class Roller:
+    def __init__(self, store: Store, busy: Callable[[], bool]) -> None:
+        self._store, self._busy = store, busy
+        self._folds, self._records = Folds(keep_ended=False), counting.Records()
+        self._stale: deque[_Part] = deque()
+        self._reached_end = True
+        with store.snapshot() as db:
+            #: Every write up to this version is counted.
+            self.position = self._goal = counters.read(db)[Counter.ROLLED_UP]
+
+    @property
+    def behind(self) -> bool:
+        return self.position < self._store.writer.version
+
+    async def step(self) -> None:
+        """Do a little, then rest."""
+        seconds = await asyncio.to_thread(self.advance) if self.behind else 0
+        if self._busy():
+            await asyncio.sleep(min(max(seconds * _YIELD_FACTOR, _IDLE_SECONDS), _MAX_REST))
+        elif not self.behind or (self._reached_end and not self._stale):
+            await asyncio.sleep(min(max(seconds * _PATIENCE, _IDLE_SECONDS), _MAX_REST))
+
+    def advance(self) -> float:
+        """Count the next few traces and runs. Returns the CPU seconds that it took."""
+        started = time.thread_time()
+        with self._store.snapshot() as db:
+            if not self._stale:
+                self._look(db)
+            parts = self._next_parts(db)
+            job = self._count(db, parts) if parts else None
+        if job is None or self._store.writer.submit(job).result():
+            for _ in parts:
+                self._stale.popleft()
+        else:  # Something was deleted or counted meanwhile.
+            self._stale.clear()
+            self._goal = self.position
+        if not self._stale:
+            self.position = self._goal
+        return time.thread_time() - started
+
+    def _look(self, db: Connection) -> None:
+        changed, goal = changed_sessions(db, self.position)
+        states = {row.key: SessionState.load(row.state) for row in changed}
+        self._stale.extend(_stale_parts(db, states, self.position))
+        self._goal, self._reached_end = goal, goal == counters.read(db)[Counter.VERSION]
+
+    def _next_parts(self, db: Connection) -> list[_Part]:
+        parts, room = list(islice(self._stale, _STEP_PARTS)), _STEP_SPANS
+        query = select(traces.c.key, traces.c.tally).where(
+            among(traces.c.key, (part.key for part in parts))
+        )
+        tallies = {row.key: row.tally for row in db.execute(query)} if parts else {}
+        for taken, part in enumerate(parts, 1):
+            room -= Tally.load(tallies[part.key]).sums[3] if part.key in tallies else 0
+            if room <= 0:
+                return parts[:taken]
+        return parts
+
+    def _count(self, db: Connection, parts: list[_Part]) -> Callable[[Write], bool]:
+        new = {part.key: Share(part.labels) for part in parts}
+        by_trace = {part.key: part for part in parts if part.table is traces and part.stamp}
+        ended = counting.ended_spans(db, by_trace)
+        self._records.learn(db, ended.values())
+        for key, part in by_trace.items():
+            counting.count_spans(new[key], ended[key], self._records, as_task=not part.first_run_ns)
+        warnings = select(findings).where(findings.c.severity != Severity.INFO.value)
+        for row in db.execute(warnings.where(among(findings.c.trace, by_trace))):
+            if not 0 < by_trace[row.trace].first_run_ns <= row.raised_ns:
+                agent = DriftDetected.FromString(row.finding).agent
+                counting.count_drift(new[row.trace], agent, row.raised_ns)
+        for run in db.execute(select(runs).where(among(runs.c.key, new))).all():
+            with self._folds.of(db, run.key, run.event_count) as fold:
+                counting.count_run(new[run.key], fold)
+        changes = rollups.difference(rollups.shares_of(db, new).values(), new.values())
+        rows = [(part.key, part.stamp, new[part.key].dump()) for part in parts]
+        return partial(_replace, _stamps(db, list(new)), rows, changes, self.position)
+
+
+def _replace(
+    before: dict[int, str | None],
+    rows: list[tuple[int, str, bytes]],
+    changes: dict[Bucket, Cell],
+    position: int,
+    write: Write,
+) -> bool:
+    """False, with nothing done, if the changes were worked out from what no longer holds."""
+    keys = [key for key, _, _ in rows]
+    if len(before) < len(keys) or _stamps(write.db, keys) != before:
+        return False
+    _SAVE.run_many(write.db, rows)
+    rollups.add(write.db, changes)
+    write.set(Counter.ROLLED_UP, position)
+    return True
+
+
+def _stamps(db: Connection, keys: list[int]) -> dict[int, str | None]:
+    """For those of these traces and runs that exist."""
+    each = (
+        select(table.c.key, shares.c.stamp)
+        .outerjoin_from(table, shares, shares.c.owner == table.c.key)
+        .where(among(table.c.key, keys))
+        for table in (traces, runs)
+    )
+    return {row.key: row.stamp for row in db.execute(union_all(*each))}
+
+
+def _stale_parts(db: Connection, states: dict[int, SessionState], after: int) -> Iterator[_Part]:
+    contexts = {}
+    for key, state in states.items():
+        labels = dict(islice((state.run_labels | state.all_labels).items(), MAX_LABELS))
+        digest = hashlib.blake2b(orjson.dumps([labels, state.first_run_ns]), digest_size=8)
+        contexts[key] = digest.hexdigest(), labels, state.first_run_ns
+    # A finding changes no span, so it leaves its trace's version as it was.
+    found = (
+        select(total).where(findings.c.trace == traces.c.key).scalar_subquery()
+        for total in (func.count(), func.max(findings.c.version))
+    )
+    for table, inputs in ((traces, (traces.c.version, *found)), (runs, (runs.c.event_count,))):
+        query = select(table.c.key, table.c.session, shares.c.stamp, *inputs)
+        query = query.outerjoin_from(table, shares, shares.c.owner == table.c.key)
+        for key, session, old, *numbers in db.execute(query.where(among(table.c.session, states))):
+            context, labels, first_run_ns = contexts[session]
+            if (stamp := f"{context} {numbers}") != old:
+                yield _Part(table, key, stamp, labels, first_run_ns)
+    # One that has left its session for none has an empty stamp, and adds nothing.
+    left = select(traces.c.key).join(shares, shares.c.owner == traces.c.key)
+    left = left.where(traces.c.session == 0, traces.c.version > after, shares.c.stamp != "")
+    yield from (_Part(traces, key, "", {}, 0) for key in db.scalars(left))

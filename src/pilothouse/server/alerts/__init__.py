@@ -1,0 +1,1 @@
+"""Alerts: noticing what rules ask for, acting on it, and telling people."""
