@@ -1,5 +1,14 @@
 /** The console's pages, in the order of the rail. One line adds one. */
-import { Inbox, List, type LucideIcon, Settings, Workflow } from "lucide-react";
+import {
+  Bell,
+  Bot,
+  ChartColumn,
+  Inbox,
+  List,
+  type LucideIcon,
+  Settings,
+  Workflow,
+} from "lucide-react";
 import { type ComponentType, lazy } from "react";
 import { InboxPage, PendingCount } from "./requests/InboxPage";
 import { SessionsPage } from "./sessions/SessionsPage";
@@ -16,7 +25,10 @@ interface PageEntry {
 // prettier-ignore
 export const PAGES: PageEntry[] = [
   { path: "/sessions", title: "Sessions", icon: List, view: SessionsPage },
+  { path: "/agents", title: "Agents", icon: Bot, view: lazy(() => import("./agents/AgentsPage")) },
   { path: "/inbox", title: "Inbox", icon: Inbox, view: InboxPage, badge: PendingCount },
   { path: "/flows", title: "Flows", icon: Workflow, view: lazy(() => import("./flow/FlowsPage")) },
+  { path: "/insights", title: "Insights", icon: ChartColumn, view: lazy(() => import("./insights/InsightsPage")) },
+  { path: "/alerts", title: "Alerts", icon: Bell, view: lazy(() => import("./alerts/AlertsPage")) },
   { path: "/settings", title: "Settings", icon: Settings, view: lazy(() => import("./settings/SettingsPage")) },
 ];

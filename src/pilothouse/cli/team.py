@@ -2,6 +2,7 @@
 
 import os
 import sys
+import time
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -76,19 +77,22 @@ def run(
             terminal.print_json(launched) if as_json else print(session_id)
             return
         _tell(f"Watch it at {remote.address}{path}. Ctrl-C leaves it running.")
-        while True:
-            with suppress(typer.Exit), redirect_stdout(sys.stderr):
-                tail(session_id, until_done=True, server=server)
-            ours = [r for r in remote.get(path)["runs"] if r["id"] == launched["run_id"]]
-            if ours and ours[0]["ended_ms"]:
-                break
+        with suppress(typer.Exit), redirect_stdout(sys.stderr):
+            tail(session_id, until_done=True, server=server)
+        while not (ended := _if_ended(remote, path, launched["run_id"])):
+            time.sleep(1)  # It was a later run of the same session that ended.
     if as_json:
-        terminal.print_json({"session_id": session_id} | ours[0])
-    elif output := ours[0]["output"]:
+        terminal.print_json({"session_id": session_id} | ended)
+    elif output := ended["output"]:
         lines = output.expandtabs().splitlines()
         print("\n".join(map(terminal.inert, lines)) if sys.stdout.isatty() else output)
-    if ours[0]["status"] != "completed":
-        raise PilothouseError(terminal.inert(ours[0]["reason"]))
+    if ended["status"] != "completed":
+        raise PilothouseError(terminal.inert(ended["reason"]))
+
+
+def _if_ended(remote: Remote, path: str, run_id: str) -> dict[str, Any] | None:
+    runs = remote.get(f"{path}/runs", limit=100_000)["items"]
+    return next((run for run in runs if run["id"] == run_id and run["ended_ms"]), None)
 
 
 def _order(work: str, options: dict[str, Any]) -> dict[str, Any]:

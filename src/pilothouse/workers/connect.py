@@ -34,7 +34,10 @@ async def work_for(
             news = f"Can't reach {address}: {str(error) or 'nothing listens there'}."
         else:
             tell(f"{offer.name} is on call at {address}.")
-            told, news = "", f"Lost {address}: {await Shift(runner, offer, transport).work()}."
+            reason = await Shift(runner, offer, transport).work()
+            if "worker token" in reason:
+                raise UsageError(f"{address} refused this worker. {reason}")
+            told, news = "", f"Lost {address}: {reason.rstrip('.')}."
         if news != told:
             tell(f"{news} Trying again.")
         told = news

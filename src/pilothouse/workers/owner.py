@@ -12,7 +12,7 @@ from pilothouse.model.errors import NoAnswer, RunStopped, StopCause, ToolRejecte
 from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.runtime.owner import Admission, Call, Result
 from pilothouse.runtime.policy import Policy
-from pilothouse.runtime.waiting import Steps, block, promise
+from pilothouse.runtime.waiting import Steps, promise
 from pilothouse.workers.protocol import Message, Record, Reply, Request, Settle, Withdraw
 
 logger = logging.getLogger("pilothouse")
@@ -50,8 +50,12 @@ class RemoteOwner:
             self.settle(call, replace(result, output=None))
 
     def guidance(self, call: Call) -> list[str]:
-        notes: list[str] = block(self._request("guidance", call))
-        return notes
+        steps = self._request("guidance", call)
+        try:
+            while True:  # Not `block`, which warns on an event loop: no person is waited for.
+                next(steps).result()
+        except StopIteration as end:
+            return list(end.value)
 
     def ask(self, call: Call) -> Steps[str]:
         return self._request("ask", call)

@@ -12,6 +12,13 @@ from pilothouse.workers.order import Order
 
 MAX_FILE_BYTES = 8 * 2**20
 
+#: What pasting tends to bring along, which YAML's own message would not name.
+_PASTED = {
+    b"\n```": " Is the plan inside a Markdown fence? Remove the ``` lines.",
+    b"\n\t": " Indent with spaces, not tabs.",
+    "\N{NO-BREAK SPACE}".encode(): " The file has no-break spaces. Replace them with plain ones.",
+}
+
 
 class _Loader(yaml.SafeLoader):
     """Leaves words as they are typed, so `no`, `1.10` and `010` are read by their field's type."""
@@ -44,7 +51,8 @@ def read_order(path: Path) -> Order:
         raise UsageError(f"Can't read {path}: {error.strerror}.") from error
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise UsageError(f"{path}{line}: {error.problem}.") from error
+        hint = next((hint for sign, hint in _PASTED.items() if sign in data), "")
+        raise UsageError(f"{path}{line}: {error.problem}.{hint}") from error
     except yaml.reader.ReaderError as error:
         raise UsageError(f"{path} is not UTF-8 text. Save it as that.") from error
     except (RecursionError, ValueError) as error:

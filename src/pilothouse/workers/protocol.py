@@ -100,6 +100,7 @@ class Assignment(Message):
     id: str
     session_id: str
     run_id: str
+    trace_id: bytes
     input: str
     labels: dict[str, str]
     budget: dict[str, float]

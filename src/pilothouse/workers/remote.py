@@ -92,7 +92,8 @@ class RemoteAgent:
                 self._done.set_result(message)
 
     def release(self) -> None:
-        if not self._worker.lost_ns and self._worker.work.pop(self.id, None):
+        if not self._worker.lost_ns and self.id in self._worker.work:
+            del self._worker.work[self.id]
             self._pool.recount(self._worker)
 
     def lose(self) -> None:
@@ -112,6 +113,7 @@ class RemoteAgent:
             id=self.id,
             session_id=session.id,
             run_id=session.run_id,
+            trace_id=session.trace_id,
             input=session.input,
             labels=session.labels,
             budget=session.budget,
@@ -177,7 +179,7 @@ class RemoteAgent:
         for request in self._requests.values():
             request.cancel()
         for call_id in reversed(list(self._admitted)):
-            self._settle(call_id, Result(cancelled=True, lost=bool(lost)))
+            self._settle(call_id, Result(cancelled=True, lost=True))
         status = SpanStatus.ERROR if lost else SpanStatus.CANCELLED
         for span in list(self.spans.values()):
             end_ns = max(time.time_ns(), span.start_ns)

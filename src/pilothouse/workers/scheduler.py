@@ -1,12 +1,12 @@
 """The runtime's scheduler, with a wait for a free worker between a task's turn and its start."""
 
 import time
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NoReturn
 
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import UsageError
+from pilothouse.model.graph import TaskGraph
 from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.usage import Resource
 from pilothouse.model.v1 import events_pb2 as pb
@@ -48,33 +48,38 @@ class QueueingScheduler(Scheduler):
         self._graph = self.session.graph
         #: By task id: its place in the pool's queue, and since when it has been ready.
         self._tickets: dict[str, int] = {}
-        self.ready_ns: dict[str, int] = {}
+        self._ready_ns: dict[str, int] = {}
         self._agents: dict[str, RemoteAgent] = {}
 
     def advance(self) -> bool:
-        if self._graph is not self.session.graph:  # A new one offers every ready task again.
-            self._graph, self._tickets = self.session.graph, {}
-        return super().advance() or any(self._queued())
+        busy, tasks = super().advance(), self._current_graph().tasks
+        # From the end, since a dict is slow to find its first item once many have been deleted.
+        return busy or any(tasks[t].status is TaskStatus.PENDING for t in reversed(self._tickets))
 
     def ready(self, task: Task) -> None:
-        self.session.graph.set_aside()
+        self._current_graph().set_aside()
         self._tickets[task.id] = self._pool.enqueue(self, task)
-        self.ready_ns.setdefault(task.id, time.time_ns())
+        self._ready_ns.setdefault(task.id, time.time_ns())
+
+    def ready_since(self, task: Task) -> int | None:
+        """When a task that needs only a worker came to that."""
+        return self._ready_ns.get(task.id) if task.id in self._tickets else None
 
     def still_waits(self, task: Task, ticket: int) -> bool:
         with self.run.lock:
-            if self._graph is not self.session.graph or self._tickets.get(task.id) != ticket:
+            graph = self._current_graph()
+            if self._tickets.get(task.id) != ticket:
                 return False
             del self._tickets[task.id]
             if self.run.held or self._rewinds or self.session.stop_cause:
-                self._graph.offer(task.id)
+                graph.offer(task.id)
                 return False
             return task.status is TaskStatus.PENDING
 
     def give(self, task: Task, worker: Worker) -> None:
         offer = worker.offer
         with self.run.lock:
-            del self.ready_ns[task.id]
+            del self._ready_ns[task.id]
             self._adopt_limits(offer.limits)
             agent = RemoteAgent(self._pool, worker, self.run, task, self._durable)
             self._agents[task.id] = agent
@@ -88,9 +93,11 @@ class QueueingScheduler(Scheduler):
             agent.release()
         super()._ended(attempt)
 
-    def _queued(self) -> Iterator[bool]:
-        tasks = self._graph.tasks
-        return (tasks[task_id].status is TaskStatus.PENDING for task_id in self._tickets)
+    def _current_graph(self) -> TaskGraph:
+        """A revision or a rewind makes a new one, which offers every ready task again."""
+        if self._graph is not self.session.graph:
+            self._graph, self._tickets = self.session.graph, {}
+        return self._graph
 
     def _adopt_limits(self, limits: dict[Resource, float]) -> None:
         """A limit that the agent was wrapped with holds, unless the run has one of its own."""

@@ -158,6 +158,7 @@ def _session(assignment: Assignment, offer: Offer) -> Session:
     session = Session(
         id=assignment.session_id,
         run_id=assignment.run_id,
+        trace_id=assignment.trace_id,
         input=assignment.input,
         agent=offer.name,
         labels=assignment.labels,

@@ -1,6 +1,7 @@
 """Agents that the server runs itself, each in a child process that is started again if it dies."""
 
 import asyncio
+import atexit
 import logging
 import multiprocessing
 import threading
@@ -27,7 +28,9 @@ class Hosted:
     def __init__(self, target: str, slots: int) -> None:
         self._target, self._slots = target, slots
         self.offer: Offer
+        self.name = ""
         self._spawn()
+        atexit.register(self.close)  # Or a server that fails to start would wait for it.
 
     def wait_until_loaded(self) -> None:
         """Raises `UsageError` if the child can't load its agent."""
@@ -38,7 +41,7 @@ class Hosted:
         except Disconnected:
             raise UsageError(f"The process ended while it imported {self._target!r}.") from None
         assert isinstance(offer, Offer)
-        self.offer = offer
+        self.offer, self.name = offer, self.name or offer.name
 
     async def run(self, pool: Pool) -> None:
         while True:
@@ -87,7 +90,8 @@ class Hosted:
                 while isinstance(message := self._receive(), About):
                     loop.call_soon_threadsafe(worker.hear, message)
 
-        sender, worker = ThreadPoolExecutor(1), Worker(self.offer, send, hosted=True)
+        offer = self.offer.model_copy(update={"name": self.name})
+        sender, worker = ThreadPoolExecutor(1), Worker(offer, send, hosted=True)
         pool.join(worker)
         try:
             await _in_thread(listen)
@@ -102,7 +106,8 @@ async def _in_thread(work: Callable[[], None]) -> None:
 
     def run() -> None:
         try:
-            outcome.set_result(work())
+            work()
+            outcome.set_result(None)
         except Exception as error:
             outcome.set_exception(error)
 

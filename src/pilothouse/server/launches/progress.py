@@ -16,7 +16,7 @@ class Progress(SpanSink):
     """`quote` masks an agent's words. Lines that the terminal can't keep up with are left out."""
 
     def __init__(self, show: Callable[[str], None], quote: Callable[[str], str]) -> None:
-        self._quote = quote
+        self._quote, self._closed = quote, False
         self._lines: Queue[tuple[str, str, str]] = Queue(1000)
         #: Milliseconds by agent, by trace.
         self._times: defaultdict[bytes, Counter[str]] = defaultdict(Counter)
@@ -49,9 +49,13 @@ class Progress(SpanSink):
             each = "".join(f"; {agent} {duration(ms)}" for agent, ms in times)
             self._say(span.session_id, f"Total {duration(took)}{each}", "")
 
+    async def close(self) -> None:
+        self._closed = True
+
     def _say(self, session_id: str, what: str, words: str) -> None:
-        with suppress(Full):
-            self._lines.put_nowait((session_id, what, shorten(words, 5000)))
+        if not self._closed:
+            with suppress(Full):
+                self._lines.put_nowait((session_id, what, shorten(words, 5000)))
 
     def _print(self, show: Callable[[str], None]) -> None:
         while True:

@@ -19,6 +19,7 @@ from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Presence, ServerFrame
 from pilothouse.runtime.channel import ControlChannel
 from pilothouse.server.agents import RETRY_SECONDS, Agents
+from pilothouse.server.identity import local_caller
 from pilothouse.sinks.base import SpanSink
 from pilothouse.store import launches
 from pilothouse.store.errors import Unavailable
@@ -172,7 +173,7 @@ class Record(SpanSink):
                 self._frames.put_nowait(self._presence())
 
         first = await self._frames.get()  # A server that launches nothing has no such agent.
-        await asyncio.gather(self._agents.serve(frames(first), receive), claim())
+        await asyncio.gather(self._agents.serve(frames(first), receive, local_caller()), claim())
 
     def _presence(self) -> bytes:
         presence = Presence(run_ids=self.control.run_ids, trace_ids=self._traces.values())

@@ -3,9 +3,11 @@
 import asyncio
 import contextvars
 import itertools
-from collections.abc import AsyncIterator, Iterator
+import logging
+from collections.abc import AsyncIterator, Coroutine, Iterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -34,7 +36,7 @@ from pilothouse.server.launches.hosted import Hosted
 from pilothouse.server.launches.progress import Progress
 from pilothouse.server.launches.record import Record
 from pilothouse.server.settings import Settings
-from pilothouse.sinks.base import EventSink
+from pilothouse.sinks.base import SpanSink
 from pilothouse.store import launches
 from pilothouse.store.errors import Conflict, NotFound, Unavailable
 from pilothouse.store.store import WRITE_DEADLINE, Store
@@ -42,6 +44,8 @@ from pilothouse.workers.order import Order
 from pilothouse.workers.pool import Pool, Worker
 from pilothouse.workers.protocol import Offer, read_from_worker
 from pilothouse.workers.scheduler import PoolExecutor, QueueingScheduler, Unassigned, reassign
+
+log = logging.getLogger(__name__)
 
 MAX_RUNS = 5000
 
@@ -58,17 +62,16 @@ class Launches:
         self._conversations, self._seniority = Conversations(), itertools.count()
         self._tasks: set[asyncio.Task[None]] = set()
         self._hosted = [Hosted(target, settings.slots) for target in settings.agents]
-        try:
-            for hosted in self._hosted:
-                hosted.wait_until_loaded()
-        except BaseException:
-            self._end_children()
-            raise
+        targets: dict[str, str] = {}
+        for hosted, target in zip(self._hosted, settings.agents, strict=True):
+            hosted.wait_until_loaded()
+            if targets.setdefault(hosted.offer.name, target) != target:
+                hosted.name = target  # Two different agents must not share their tasks.
         agents.on_work, agents.on_leave = self._hear, self._part
 
     @property
     def first_hosted(self) -> str:
-        return self._hosted[0].offer.name if self._hosted else ""
+        return self._hosted[0].name if self._hosted else ""
 
     def quote(self, words: str) -> str:
         """A live run's words are exact. This is how they may be shown."""
@@ -77,23 +80,27 @@ class Launches:
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self._record = record = Record(self._store, self._intake, self._agents)
-        self._sinks: list[EventSink] = [record]
-        if show := self._settings.progress:
-            self._sinks.append(Progress(show, self.quote))
+        show = self._settings.progress
+        progress = [Progress(show, self.quote)] if show else []
+        self._sinks: list[SpanSink] = [record, *progress]
         work = [record.run(), *(hosted.run(self.pool) for hosted in self._hosted)]
-        self._tasks.update(map(asyncio.create_task, work))
+        for each in work:
+            self._start(each)
         try:
             for events in await self._store.read(launches.unfinished):
                 self._resume(events)
             yield
         finally:
-            await record.close()
+            # What follows stops every run here, but must not end it: the next start continues it.
+            for sink in self._sinks:
+                await sink.close()
             for task in self._tasks:
                 task.cancel()
-            self._end_children()
+            for hosted in self._hosted:
+                hosted.close()
             for worker in list(self.pool.workers.values()):
                 self.pool.leave(worker)
-            await asyncio.wait(self._tasks)
+            await asyncio.gather(*self._tasks, return_exceptions=True)
 
     async def launch(self, order: Order, author: str) -> Run:
         """Gives the run once it is on disk."""
@@ -127,11 +134,10 @@ class Launches:
     def waiting(self) -> Iterator[tuple[Run, Task, int | None]]:
         """Each pending task, and since when it has needed only a worker. Oldest run first."""
         for run in self.runs.values():
-            driver = run.driver
-            ready = driver.ready_ns if isinstance(driver, QueueingScheduler) else {}
+            queueing = run.driver if isinstance(run.driver, QueueingScheduler) else None
             for task in run.session.plan.tasks:
                 if task.status is TaskStatus.PENDING:
-                    yield run, task, ready.get(task.id)
+                    yield run, task, queueing.ready_since(task) if queueing else None
 
     async def change(
         self, run_id: str, task_id: str, assignee: str | None, priority: int | None, author: str
@@ -173,14 +179,8 @@ class Launches:
         session = replay(events)
         if session.finished:
             return
-        # A task that was only waiting for approval to start had not reached a worker.
-        moves = {
-            getattr(event, kind).task_id: kind
-            for event in events
-            if (kind := event.WhichOneof("payload")) in ("task_started", "task_requeued")
-        }
-        started = [task for task in session.plan.tasks if moves.get(task.id) == "task_started"]
-        lost, paused = [task for task in started if task.status in ACTIVE], session.paused
+        started, paused = _started(events), session.paused
+        lost = [task for task in session.plan.tasks if task.status in ACTIVE and task.id in started]
         run = self._wiring({}).connect(session)
         with run.lock:
             run.begin(None)
@@ -211,9 +211,17 @@ class Launches:
 
         self.runs[run.id] = run
         executor = PoolExecutor(self.pool, next(self._seniority), self._record.durable)
-        task = asyncio.create_task(work(), context=contextvars.Context())
+        self._start(work())
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> None:
+        def ended(task: asyncio.Task[None]) -> None:
+            self._tasks.remove(task)
+            if not task.cancelled() and (error := task.exception()):
+                log.error("Launched work broke off.", exc_info=error)
+
+        task = asyncio.create_task(work, context=contextvars.Context())
         self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+        task.add_done_callback(ended)
 
     def _hear(self, connection: Connection, data: bytes) -> None:
         try:
@@ -235,6 +243,11 @@ class Launches:
         if (worker := self.workers.pop(connection, None)) and not worker.lost_ns:
             self.pool.leave(worker)
 
-    def _end_children(self) -> None:
-        for hosted in self._hosted:
-            hosted.close()
+
+def _started(events: list[pb.Event]) -> set[str]:
+    """Tells a task that reached a worker from one that is blocked until it may start."""
+    started = set[str]()
+    for event in events:
+        started.difference_update([event.task_requeued.task_id], event.tasks_rewound.task_ids)
+        started.add(event.task_started.task_id)
+    return started

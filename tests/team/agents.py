@@ -1,0 +1,77 @@
+"""Agents for the tests to host. The words of a task say what to do, one command to a line."""
+
+import asyncio
+import os
+import time
+from pathlib import Path
+
+import pilothouse
+
+
+def until_exists(path):
+    while not Path(path).exists():
+        time.sleep(0.01)
+
+
+@pilothouse.tool
+def pay(log: str, gate: str = "") -> str:
+    with Path(log).open("a") as file:
+        file.write("paid\n")
+    if gate:
+        until_exists(gate)
+    return "paid"
+
+
+@pilothouse.tool
+def delete_all(what: str) -> str:
+    return f"deleted {what}"
+
+
+def _obey(command, *words):
+    match command:
+        case "wait":
+            until_exists(words[0])
+        case "log":
+            with Path(words[0]).open("a") as file:
+                file.write(" ".join(words[1:]) + "\n")
+        case "say":
+            return " ".join(words)
+        case "pay":
+            return pay(*words)
+        case "delete":
+            return delete_all(*words)
+        case "think":
+            with pilothouse.model_call("gpt-4o", input="think") as call:
+                call.record("thought", input_tokens=1000, output_tokens=100)
+                return f"guidance {call.guidance}"
+        case "ask":
+            with pilothouse.agent(words[0]) as call:
+                try:
+                    answer = f"heard {pilothouse.ask_human_sync('Go on?')}"
+                except pilothouse.NoAnswer:
+                    answer = "refused"
+                call.record(answer)
+                return answer
+        case "slow-once" if not Path(words[0]).exists():
+            Path(words[0]).touch()
+            until_exists(words[1])
+            return "stale"
+        case "raise":
+            raise ValueError("no good")
+        case "crash":
+            os._exit(3)
+    return ""
+
+
+def clerk(task, session, tools):
+    said = [_obey(*line.split()) for line in task.description.splitlines()]
+    earlier = [turn.output for turn in session.history]
+    return " ".join(filter(None, [*earlier, *session.inputs(task).values(), *said]))
+
+
+async def echo(prompt):
+    await asyncio.sleep(0)
+    return prompt
+
+
+guarded = pilothouse.wrap(clerk, approve="delete_*", budget=pilothouse.Budget(model_calls=2))
