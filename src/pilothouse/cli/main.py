@@ -5,7 +5,19 @@ from typing import Annotated
 
 import typer
 
-from pilothouse.cli import calibrate, connect, demo, flow, serve, sessions, tail, transfer
+from pilothouse.cli import (
+    accounts,
+    calibrate,
+    connect,
+    demo,
+    flow,
+    relay,
+    serve,
+    sessions,
+    tail,
+    team,
+    transfer,
+)
 from pilothouse.model.errors import PilothouseError
 
 app = typer.Typer(
@@ -16,6 +28,9 @@ app = typer.Typer(
 )
 app.command()(demo.demo)
 app.command()(serve.serve)
+app.command()(team.worker)
+app.command()(team.run)
+app.command()(relay.relay)
 app.command()(connect.connect)
 app.command()(sessions.sessions)
 app.command()(tail.tail)
@@ -23,6 +38,8 @@ app.command()(flow.flow)
 app.command()(calibrate.calibrate)
 app.command()(transfer.export)
 app.command("import")(transfer.import_)
+app.add_typer(accounts.account, name="account")
+app.add_typer(accounts.token, name="token")
 
 
 def _print_version(asked: bool) -> None:

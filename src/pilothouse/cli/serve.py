@@ -4,22 +4,40 @@ import math
 import os
 import re
 import sys
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import unquote, urlsplit
 
 from typer import Option
 
+from pilothouse.cli.team import Slots
+from pilothouse.cli.terminal import inert
+from pilothouse.client.address import Address
 from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.errors import UsageError
 from pilothouse.model.prices import Price
 
-Port = Annotated[int, Option(min=0, max=65535, help="The port, on 127.0.0.1. 0 takes a free one.")]
+Port = Annotated[int, Option(min=0, max=65535, help="The port. 0 takes a free one.")]
 Data = Annotated[
     Path | None,
     Option(metavar="DIR", envvar="PILOTHOUSE_DATA", help="Where to keep the database."),
 ]
+Db = Annotated[
+    str | None, Option(metavar="URL", help="A database, such as sqlite:///pilothouse.db.")
+]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Don't open the console.")]
+Mask = Annotated[list[str] | None, Option(metavar="REGEX", help="Mask this too. Repeatable.")]
+NoContent = Annotated[
+    bool, Option("--no-content", help="Keep no prompts, replies, arguments or results.")
+]
+TopologyName = Annotated[
+    str | None, Option(metavar="star|open", help="Which A2A peers may call which. Default: star.")
+]
+Allow = Annotated[
+    list[str] | None,
+    Option(metavar="FROM:TO", help="Allow only these A2A calls: ids, @roles or *. Repeatable."),
+]
 
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30}
@@ -29,8 +47,17 @@ def serve(
     port: Port = 7531,
     data: Data = None,
     no_browser: NoBrowser = False,
-    db: Annotated[
-        str | None, Option(metavar="URL", help="A database, such as sqlite:///pilothouse.db.")
+    agent: Annotated[
+        list[str] | None,
+        Option(metavar="MODULE:OBJECT", help="Host this agent, to launch work on. Repeatable."),
+    ] = None,
+    slots: Slots = 4,
+    db: Db = None,
+    host: Annotated[
+        str, Option(metavar="IP", help="Listen here. Beyond loopback, it needs accounts.")
+    ] = "127.0.0.1",
+    public_url: Annotated[
+        str | None, Option(metavar="URL", help="Its address behind a proxy. It needs accounts.")
     ] = None,
     grpc_port: Annotated[
         int | None, Option(min=1, max=65535, help="Also take OTLP and agents over gRPC here.")
@@ -42,12 +69,8 @@ def serve(
             help="Dollars per million tokens; cache read and write may follow. Repeatable.",
         ),
     ] = None,
-    mask: Annotated[
-        list[str] | None, Option(metavar="REGEX", help="Mask this too. Repeatable.")
-    ] = None,
-    no_content: Annotated[
-        bool, Option("--no-content", help="Store no prompts, replies, arguments or results.")
-    ] = False,
+    mask: Mask = None,
+    no_content: NoContent = False,
     max_age: Annotated[
         str | None, Option(metavar="30d", help="Delete sessions that have been quiet this long.")
     ] = None,
@@ -60,14 +83,19 @@ def serve(
     stall_after: Annotated[
         str | None, Option(metavar="5m", help="Call a trace stalled after this much silence.")
     ] = None,
+    topology: TopologyName = None,
+    allow: Allow = None,
 ) -> None:
     """Run the server and its console."""
     from pilothouse.ingest.retention import Retention
+    from pilothouse.relay.topology import chosen
     from pilothouse.server import run
     from pilothouse.server.settings import Settings
 
     size = _amount("--max-size", max_size, _BYTES, "10GB")
     settings = Settings(
+        host=_host(host),
+        public=_public(public_url) if public_url else None,
         port=port,
         data=data,
         db=db,
@@ -79,13 +107,40 @@ def serve(
         forward=forward and _backend(forward),
         forward_headers=_headers(os.environ.get("PILOTHOUSE_FORWARD_HEADERS", "")),
         stall_after=_amount("--stall-after", stall_after, _SECONDS, "5m") or STALL_AFTER,
+        topology=chosen(topology, allow or ()),
+        agents=agent or (),
+        slots=slots,
+        progress=lambda line: print(inert(line), flush=True),
         open_browser=not no_browser and sys.stdout.isatty(),
     )
 
     def announce(url: str) -> None:
         print(f"Pilothouse is at {url}\nIts data is in {settings.database}", flush=True)
+        if settings.shared and not url.startswith("https:"):
+            print("Passwords and tokens cross the network in the clear: see docs/accounts.md.")
 
     run.serve(settings, on_ready=announce)
+
+
+def _host(text: str) -> str:
+    try:
+        return "127.0.0.1" if text == "localhost" else str(ip_address(text.strip(" []")))
+    except ValueError:
+        raise UsageError(
+            f"--host takes an IP address, such as 0.0.0.0, not {text!r}. See also --public-url."
+        ) from None
+
+
+def _public(url: str) -> Address:
+    if not re.match(r"\s*https?://", url, re.IGNORECASE):
+        raise UsageError("--public-url takes a URL such as https://example.com/pilothouse.")
+    address = Address.parse(url)
+    # It goes into the console's page and the cookie, and must not be mistaken for a route.
+    if not re.fullmatch(
+        r"(?!/(api|v1|a2a|assets)(/|$))(/[\w~-][\w.~-]*)*", address.prefix, re.ASCII
+    ):
+        raise UsageError(f"--public-url can't have the path {address.prefix!r}. Try /pilothouse.")
+    return address
 
 
 def _amount(option: str, text: str | None, units: dict[str, int], example: str) -> float | None:

@@ -26,7 +26,7 @@ class ClientConfig:
     capture_content: bool = True
     #: Where unsent records wait. By default, a folder in the user's state directory.
     spool_dir: str | os.PathLike[str] | None = None
-    #: The most that may wait there for this server, in bytes. 0 writes nothing to disk.
+    #: The most that may wait there for this server and token, in bytes. 0 writes nothing to disk.
     spool_limit: int = 2**30
 
     def __post_init__(self) -> None:

@@ -1,4 +1,4 @@
-"""Parcels on disk, in a folder that every process sending to one server shares.
+"""Parcels on disk, in a folder that every process with one server and token shares.
 
 Format 1. A segment is a file named TIME.KIND.OWNER.v1, where KIND is a `Cargo` or "drops". It
 holds entries: the payload's length and CRC-32 (4 bytes each, little-endian), then the payload.
@@ -35,7 +35,9 @@ class Spool:
         root = Path(config.spool_dir or _default_root())
         address = Address.parse(config.server_addr)
         server = address._replace(host="localhost") if address.local else address
-        self.folder = root / hashlib.sha256(str(server).encode()).hexdigest()[:16]
+        # What is left under one token must never go out under another.
+        sender = f"{server} {config.token}" if config.token else str(server)
+        self.folder = root / hashlib.sha256(sender.encode()).hexdigest()[:16]
         self._limit = config.spool_limit
         self._owner = new_id()
         self._lock: int | None = None

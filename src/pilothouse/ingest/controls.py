@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, bindparam, select, update
 
 from pilothouse.ingest.events import refresh, set_approval
 from pilothouse.ingest.ledger import Ledger
-from pilothouse.model.control import ControlMessage, ControlState
+from pilothouse.model.control import ControlKind, ControlMessage, ControlState
 from pilothouse.model.masking import Masker
 from pilothouse.model.v1.stream_pb2 import Receipt
 from pilothouse.store import controls, runs, sessions
@@ -30,7 +30,7 @@ _INCIDENTAL = ("id", "author")
 ADD_CONTROL, ADD_RECEIPT = upsert(controls_table), upsert(receipts)
 _STAGES = {ControlState.QUEUED: Stage.QUEUED, ControlState.DELIVERED: Stage.DELIVERED}
 _RECEIPT = (
-    select(receipts)
+    select(receipts, runs_table.c.sender)
     .join(controls_table, controls_table.c.key == receipts.c.control)
     .join(runs_table, runs_table.c.key == receipts.c.run)
     .where(controls_table.c.id == bindparam("control_id"), runs_table.c.id == bindparam("run_id"))
@@ -56,8 +56,11 @@ def seal(message: ControlMessage, masker: Masker) -> Sealed:
     """The agent gets the words as they were typed. Everything that lasts gets them masked."""
     exact = message.to_json()
     fields = orjson.loads(exact)
-    words = {name: fields[name] for name in ("note", "answer", "arguments")}
-    masked = orjson.dumps(fields | {name: _mask(value, masker) for name, value in words.items()})
+    words = {name: masker.text(fields[name]) for name in ("note", "answer") if fields[name]}
+    # As JSON text, since a secret may be known only by the name beside it.
+    if edits := fields["arguments"]:
+        words["arguments"] = orjson.loads(masker.text(orjson.dumps(edits).decode()))
+    masked = orjson.dumps(fields | words)
     content = {name: value for name, value in fields.items() if value and name not in _INCIDENTAL}
     digest = hashlib.sha256(orjson.dumps(content, option=orjson.OPT_SORT_KEYS)).hexdigest()
     return Sealed(message.id, message.run_id, masked, None if masked == exact else exact, digest)
@@ -82,6 +85,10 @@ def send(write: Write, session_id: str, control: Sealed) -> StoredControl:
             raise Conflict(f"The id {control.id!r} was used for a different control.")
     else:
         chosen = targets(write.db, session, control.run_id)
+        if orjson.loads(control.masked)["kind"] == ControlKind.STEER:
+            # Any token can start a run in any session, and must not overhear steers that way.
+            first = min(chosen, key=lambda run: run.key)
+            chosen = [run for run in chosen if run.sender == first.sender]
         _queue(write, session.key, control, [run.key for run in chosen])
     return controls.get(write.db, session.key, control.id)
 
@@ -103,11 +110,11 @@ def answer(write: Write, approval_id: str, control: Sealed) -> Row[Any]:
     return controls.approval(write.db, approval_id)
 
 
-def record(write: Write, receipt: Receipt) -> None:
+def record(write: Write, receipt: Receipt, sender: str = "") -> None:
     """A run's own word. One for a control that is unknown or already final does nothing."""
     names = {"control_id": receipt.control_id, "run_id": receipt.run_id}
     row = write.db.execute(_RECEIPT, names).first()
-    if row and receipt.state in set(ControlState):
+    if row and sender in ("", row.sender) and receipt.state in set(ControlState):
         state = ControlState(receipt.state)
         stage = _STAGES.get(state, Stage.FINAL)
         if stage > row.stage or stage == row.stage == Stage.DELIVERED:
@@ -142,11 +149,3 @@ def _queue(write: Write, session: int, control: Sealed, run_keys: list[int]) -> 
     queued = (ControlState.QUEUED, "", Stage.QUEUED)
     ADD_RECEIPT.run_many(write.db, [(key, run, *queued) for run in run_keys])
     return key
-
-
-def _mask(value: Any, masker: Masker) -> Any:
-    if isinstance(value, dict):
-        return {masker.text(name): _mask(item, masker) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_mask(item, masker) for item in value]
-    return masker.text(value) if isinstance(value, str) else value

@@ -29,7 +29,10 @@ _BEAR_ON_REQUESTS = frozenset(
 )
 
 _ADD_EVENT = upsert(events)
-_SAVE_RUN = upsert(runs_table, update=[c.name for c in runs_table.c if c.name not in ("key", "id")])
+_SETTLED_AT_FIRST = ("key", "id", "sender")
+_SAVE_RUN = upsert(
+    runs_table, update=[c.name for c in runs_table.c if c.name not in _SETTLED_AT_FIRST]
+)
 _ADD_APPROVAL = upsert(approvals)
 _APPROVALS = select(approvals).where(approvals.c.id == bindparam("id"))
 _SETTLED = select(approvals.c.id).where(
@@ -58,24 +61,38 @@ class EventWriter:
         self._folds = Folds(keep_ended=False)
         self.forget = self._folds.forget
 
-    def store(self, write: Write, batch: Iterable[Event], *, watched: bool) -> set[str]:
-        """Store those that are new, and return the ids of their sessions.
+    def store(
+        self, write: Write, batch: Iterable[Event], *, watched: bool, sender: str = ""
+    ) -> tuple[set[str], list[Event]]:
+        """Store those that are new. Returns their sessions' ids, and the events that it refused.
 
         An unfinished run that is not `watched` has no process to claim it, so it is lost.
+        A `sender` can't add to a run that another began.
         """
         by_run = defaultdict(list)
         for event in batch:
             by_run[event.run_id].append(event)
-        ledger = Ledger(write)
+        ledger, sessions, refused = Ledger(write), set(), []
         for run_id, arrived in by_run.items():
-            self._store_run(write, ledger, run_id, arrived, watched)
+            stored = runs.find(write.db, run_id)
+            if sender and stored and stored.sender != sender:
+                refused += arrived
+            else:
+                self._store_run(write, ledger, stored, arrived, watched, sender)
+                sessions.add(_session_id(arrived[0]))
         ledger.save()
-        return {_session_id(arrived[0]) for arrived in by_run.values()}
+        return sessions, refused
 
     def _store_run(
-        self, write: Write, ledger: Ledger, run_id: str, arrived: list[Event], watched: bool
+        self,
+        write: Write,
+        ledger: Ledger,
+        stored: Row[Any] | None,
+        arrived: list[Event],
+        watched: bool,
+        sender: str,
     ) -> None:
-        db, stored = write.db, runs.find(write.db, run_id)
+        db, run_id = write.db, arrived[0].run_id
         key = stored.key if stored else write.new_key()
         rows = [(key, event.sequence, event.SerializeToString()) for event in arrived]
         if not (added := _ADD_EVENT.run_many(db, rows)):
@@ -88,7 +105,7 @@ class EventWriter:
             status = own if fold.ended_ns or claimed else SessionStatus.LOST.value
             times, drift = (fold.started_ns, fold.ended_ns), len(fold.open_drift)
             row = (key, run_id, session.key, count, *times, drift, write.version, status, own)
-            _SAVE_RUN.run_many(db, [(*row, 0 if fold.ended_ns else claimed)])
+            _SAVE_RUN.run_many(db, [(*row, 0 if fold.ended_ns else claimed, sender)])
             kinds = {event.WhichOneof("payload") for event in arrived}
             if fold.requests and not kinds.isdisjoint(_BEAR_ON_REQUESTS):
                 _store_requests(write, session.key, key, fold)

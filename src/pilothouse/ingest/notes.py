@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Self
 
-from sqlalchemy import Row, delete, select
+from sqlalchemy import Connection, Row, delete, select
 
 from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import MAX_NOTE_BYTES
@@ -19,7 +19,7 @@ from pilothouse.store.schema import notes, traces
 from pilothouse.store.state import SessionState
 from pilothouse.store.writer import Write
 
-_FIELDS = ("id", "target", "target_id", "text", "author", "created_ns")
+_FIELDS = ("id", "target", "target_id", "text", "author", "created_ns", "reply_to")
 _LAST_MS = 2**63 // 10**6
 
 
@@ -31,6 +31,7 @@ class Note:
     text: str
     author: str
     created_ns: int
+    reply_to: str = ""
 
     def checked(self, masker: Masker) -> Self:
         """As it may be stored. Raises `UsageError`."""
@@ -58,11 +59,17 @@ def add(write: Write, session_id: str, note: Note) -> None:
     _tell_viewers(write, session.key)
 
 
+def get(db: Connection, session_id: str, note_id: str) -> Row[Any]:
+    key = sessions.get(db, session_id).key
+    if note := db.execute(select(notes).where(notes.c.id == note_id, belongs_to(key))).first():
+        return note
+    raise NotFound(f"This session has no note {note_id!r}.")
+
+
 def remove(write: Write, session_id: str, note_id: str) -> None:
-    key = sessions.get(write.db, session_id).key
-    if not write.db.execute(delete(notes).where(notes.c.id == note_id, belongs_to(key))).rowcount:
-        raise NotFound(f"This session has no note {note_id!r}.")
-    _tell_viewers(write, key)
+    """Its replies stay, since they are other people's words."""
+    write.db.execute(delete(notes).where(notes.c.id == get(write.db, session_id, note_id).id))
+    _tell_viewers(write, sessions.get(write.db, session_id).key)
 
 
 def to_export(session_id: str, row: Row[Any]) -> dict[str, str]:

@@ -8,7 +8,8 @@ from ahocorasick_rs import BytesAhoCorasick, MatchKind
 
 
 class Format(NamedTuple):
-    #: It begins with one of these, which lets one quick scan rule out nearly all text.
+    #: It begins with one of these, in any case, which lets one quick scan rule out nearly all text.
+    #: Where case matters, `rest` looks behind.
     starts: str
     #: What follows. If this has a group, only the group is secret. It never takes a quote or
     #: half an escape, so JSON stays valid.
@@ -19,40 +20,60 @@ class Format(NamedTuple):
     ends_word: bool = False
 
 
-_ASSIGNED = r"""\\{0,7}["']? ?[:=] ?\\{0,7}["']?"""
-_TOKEN = r"[\w.~+/-]"
+_QUOTE = r"""\\{0,7}["']"""
+_ASSIGNED = rf"(?:{_QUOTE})?(?:(?:: ?str)?[ \t]{{0,24}}[:=][ \t]{{0,24}}(?:{_QUOTE})?)"
+#: Some JSON writers escape a slash.
+_TOKEN = r"(?:[\w.~+/-]|\\{1,8}/)"
+#: A mask in its place would not be JSON.
+_JSON_NUMBER = r"""(?<![="'])-?[\d.]++[\s,}\\]"""
+_KEY_NAMES = (
+    "api_key api-key apikey secret_key secretkey secret_access_key secretaccesskey accountkey "
+    "client_secret clientsecret access_token accesstoken refresh_token refreshtoken "
+    "session_token sessiontoken auth_token auth-token authtoken"
+)
 
 FORMATS = (
     # OpenAI, Anthropic, OpenRouter, DeepSeek, Langfuse
     Format("sk-", r"(?:ant-|proj-|svcacct-|admin-|or-|lf-)[\w-]{16,}"),
-    Format("sk-", r"(?<!task-)(?=[\w-]{0,64}[\dA-Z]|[a-z]{20})[\w-]{20,}"),
+    Format("sk-", r"(?<=sk-)(?<!task-)(?=[\w-]{0,64}[\dA-Z]|[a-z]{20})[\w-]{20,}"),
     # Groq, xAI, Perplexity, Hugging Face, Replicate, npm
-    Format("gsk_ xai- pplx- hf_ r8_ npm_", r"[A-Za-z0-9]{30,}"),
+    Format("gsk_ xai- pplx- hf_ r8_ npm_", r"(?<=[a-z8].)[A-Za-z0-9]{30,}"),
     # LangSmith, Tavily, Pinecone, NVIDIA, GitLab, PyPI
     Format("lsv2_ tvly- pcsk_ nvapi- glpat- pypi-AgE", r"[\w-]{20,}"),
-    Format("pilothouse_peer_", r"[0-9a-f]{48}"),
-    Format("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"\w{30,}"),
+    Format("pilothouse_", r"(?:peer|token)_[0-9a-f]{48}"),
+    Format("ghp_ gho_ ghu_ ghs_ ghr_ github_pat_", r"(?<=[a-z]_)\w{30,}"),
     Format("sk_live_ sk_test_ rk_live_ rk_test_ whsec_", r"[A-Za-z0-9]{16,}"),
-    Format("xoxb- xoxp- xoxa- xoxr- xoxs- xapp-", r"\d[\w-]{10,}"),
+    Format("xox xapp", r"[bpars]?-\d[\w-]{10,}"),
     Format("hooks.slack.com/services/", r"([\w/]{20,})"),
-    Format("AKIA ASIA", r"[A-Z0-9]{16}", ends_word=True),
-    Format("AIza", r"[\w-]{30,45}", ends_word=True),
+    Format("AKIA ASIA", r"(?<=[A-Z]{4})[A-Z0-9]{16}", ends_word=True),
+    Format("AIza", r"(?<=AIza)[\w-]{30,45}", ends_word=True),
     Format("ya29. GOCSPX-", r"[\w.-]{20,}"),
     # JSON web tokens
-    Format("eyJ", r"[\w-]{8,512}\.[\w-]{8,}+\.[\w-]*"),
+    Format("eyJ", r"(?<=eyJ)[\w-]{8,512}\.[\w-]{8,}+\.[\w-]*"),
     # A token has a digit or is long, which leaves "bearer responsibilities" alone.
-    Format("Bearer bearer BEARER", rf" +((?={_TOKEN}{{0,24}}\d|{_TOKEN}{{24}}){_TOKEN}{{8,}}=*)"),
     Format(
-        "uthorization UTHORIZATION",
-        rf"{_ASSIGNED}(?i:basic|bearer|token) ({_TOKEN}{{8,}}=*)",
+        "bearer",
+        rf"(?:[ \t]+|%20)((?={_TOKEN}{{0,24}}\d|{_TOKEN}{{24}}){_TOKEN}{{8,}}+=*)",
+    ),
+    Format(
+        "authorization",
+        rf"{_ASSIGNED}(?i:basic|bearer|token) ({_TOKEN}{{8,}}+=*)",
         anywhere=True,
     ),
     Format(
-        "api_key api-key apiKey apikey Api-Key API-Key API_KEY secret_access_key "
-        "SECRET_ACCESS_KEY SecretAccessKey client_secret CLIENT_SECRET access_token refresh_token",
-        rf"{_ASSIGNED}((?={_TOKEN}{{0,64}}\d){_TOKEN}{{16,}}=*)",
+        _KEY_NAMES,
+        rf"{_ASSIGNED}(?!{_JSON_NUMBER})((?={_TOKEN}{{0,64}}\d){_TOKEN}{{16,}}+=*)",
         anywhere=True,
     ),
+    # A password in quotes. What follows a quote tells it from the end of "Password:".
+    Format(
+        "password",
+        rf"""{_ASSIGNED}(?<=["'])(?![ ,:+)\]}}]|\[masked])"""
+        r"""((?:[^"'\\\x00-\x1f]|\\{1,8}(?:/|u[0-9a-fA-F]{4})){1,256}+)(?=\\|["'])""",
+        anywhere=True,
+    ),
+    # One in a setting or a connection string. A digit tells it from a variable's name.
+    Format("password", r"=((?=[^\s;&]{0,64}\d)[\w.~+/!@#%^*=-]{6,}+)(?![(\[])", anywhere=True),
     # The password in an address
     Format("://", r"""[\w.%+-]{0,128}:([^\s"\\/@<>\[\x00-\x1f]{1,256})@""", anywhere=True),
     # To its end line or, if that was cut off, to the end of what looks like a key
@@ -65,18 +86,21 @@ FORMATS = (
 )
 
 #: An attribute whose name ends in one of these holds a credential, whatever that looks like.
-CREDENTIAL_KEYS = ("uthorization", "api_key", "api-key", "password", "cookie", "client_secret")
+CREDENTIAL_KEYS = (*_KEY_NAMES.split(), "authorization", "password", "cookie")
 
-_STARTS = sorted({start for f in FORMATS for start in f.starts.split()}.union(CREDENTIAL_KEYS))
+# The scanner is six times slower with more than 64 of these.
+_STARTS = sorted({s for f in FORMATS for s in f.starts.lower().split()}.union(CREDENTIAL_KEYS))
 _SCANNER = BytesAhoCorasick([s.encode() for s in _STARTS], matchkind=MatchKind.LeftmostLongest)
 _FORMATS_BY_START = {
-    start: [(re.compile(f.rest.encode()), f) for f in FORMATS if start in f.starts.split()]
+    start: [(re.compile(f.rest.encode()), f) for f in FORMATS if start in f.starts.lower().split()]
     for start in _STARTS
 }
 _WINDOW, _OVERLAP = 2**20, max(map(len, _STARTS))
-# A letter may come before a secret only as the end of an escape, such as \n or %20.
+# A letter may come before a secret only as the end of an escape, such as \n, %20 or a
+# terminal's colour.
 _WORD_START = re.compile(
     rb"(?<![A-Za-z0-9])|(?<=\\[nrtbf])|(?<=%[0-9A-Fa-f]{2})|(?<=\\u[0-9A-Fa-f]{4})"
+    rb"|(?<=\[[mK])|(?<=[\[;]\dm)|(?<=[\[;]\d\dm)|(?<=;\d{3}m)"
 )
 _WORD_END = re.compile(rb"(?![A-Za-z0-9+])")
 #: In a serialised attribute, the byte between its key and its value.
@@ -108,7 +132,7 @@ def may_hold_secrets(serialised: bytes) -> bool:
 
 def _candidates(data: bytes) -> Iterator[tuple[str, int, int]]:
     for offset in range(0, len(data), _WINDOW):  # Windows bound the memory that matches take.
-        window = data[offset : offset + _WINDOW + _OVERLAP]
+        window = data[offset : offset + _WINDOW + _OVERLAP].lower()
         for index, start, end in _SCANNER.find_matches_as_indexes(window):
             if start < _WINDOW:
                 yield _STARTS[index], offset + start, offset + end

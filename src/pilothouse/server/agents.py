@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -13,8 +14,11 @@ from google.protobuf.message import DecodeError
 from pilothouse.ingest import controls, liveness
 from pilothouse.ingest.intake import Intake
 from pilothouse.model.errors import describe
-from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Presence, Receipt, ServerFrame
+from pilothouse.model.roles import Right
+from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Receipt, ServerFrame
 from pilothouse.otlp.problems import BadRequest
+from pilothouse.server.identity import Caller
+from pilothouse.store import runs
 from pilothouse.store.controls import unsettled
 from pilothouse.store.errors import Unavailable
 from pilothouse.store.store import Store
@@ -29,8 +33,15 @@ _MAX_OUTGOING = 4096
 
 
 @dataclass(eq=False, slots=True)
-class _Connection:
+class Connection:
+    caller: Caller
+    #: These three come from its Hello. A worker sends none.
     client_id: str = ""
+    name: str = ""
+    framework: str = ""
+    connected_ns: int = field(default_factory=time.time_ns)
+    #: The runs that it claims, and those of them that are known to be its own.
+    claims: frozenset[str] = frozenset()
     run_ids: frozenset[str] = frozenset()
     #: The client's counts, by session id, as far as they are stored.
     dropped: dict[str, int] = field(default_factory=dict)
@@ -49,26 +60,29 @@ class Agents:
     def __init__(self, store: Store, intake: Intake) -> None:
         #: Records that clients have dropped, by client id, as told to this process.
         self.dropped: dict[str, int] = {}
+        #: Told of each frame from a worker, and of the end of every connection.
+        self.on_work: Callable[[Connection, bytes], None] = lambda connection, data: None
+        self.on_leave: Callable[[Connection], None] = lambda connection: None
         self._store, self._intake = store, intake
-        self._connections: set[_Connection] = set()
+        self.connections: set[Connection] = set()
         self._claimed: tuple[set[str], set[str]] = set(), set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
 
     def __len__(self) -> int:
-        return len(self._connections)
+        return len(self.connections)
 
     async def serve(
-        self, frames: AsyncIterator[bytes], send: Callable[[bytes], Awaitable[None]]
+        self, frames: AsyncIterator[bytes], send: Callable[[bytes], Awaitable[None]], caller: Caller
     ) -> None:
         """Talk to one agent until `frames` ends. Raises `BadRequest` at a frame that is none."""
-        connection = _Connection()
+        connection = Connection(caller)
 
         async def write() -> None:
             while True:
                 await send(await connection.outgoing.get())
 
-        self._connections.add(connection)
+        self.connections.add(connection)
         writer = asyncio.create_task(write())
         try:
             async for data in frames:
@@ -78,7 +92,8 @@ class Agents:
         except DecodeError as error:
             raise BadRequest("A message was not a pilothouse.v1.AgentFrame.") from error
         finally:
-            self._connections.remove(connection)
+            self.connections.remove(connection)
+            self.on_leave(connection)
             writer.cancel()
             await asyncio.gather(writer, return_exceptions=True)
 
@@ -86,6 +101,10 @@ class Agents:
         """The runs and traces that have been claimed since the last call."""
         claimed, self._claimed = self._claimed, (set(), set())
         return claimed
+
+    def claim_traces(self, trace_ids: Iterable[str]) -> None:
+        """For open spans that the server itself records."""
+        self._claimed[1].update(trace_ids)
 
     def wake(self) -> None:
         """A control may be waiting to be sent."""
@@ -95,10 +114,10 @@ class Agents:
         """Once woken, send each unsettled control to the connections that claim its run."""
         await self._wake.wait()
         self._wake.clear()
-        if not any(connection.run_ids for connection in self._connections):
+        if not any(connection.run_ids for connection in self.connections):
             return
         waiting = {(row.key, row.run_id): row.message for row in await self._store.read(unsettled)}
-        for connection in self._connections:
+        for connection in self.connections:
             connection.sent.intersection_update(waiting)
             for (key, run_id), message in waiting.items():
                 if run_id in connection.run_ids and (key, run_id) not in connection.sent:
@@ -108,17 +127,26 @@ class Agents:
 
     def send_unrecorded(self, message: bytes, run_ids: list[str]) -> bool:
         """Send a control that could not be stored. Returns whether any agent was there."""
-        pairs = [(c, run) for c in self._connections for run in c.run_ids.intersection(run_ids)]
+        pairs = [(c, run) for c in self.connections for run in c.run_ids.intersection(run_ids)]
         for connection, run_id in pairs:
             connection.post(_control_frame(message, run_id))
         return bool(pairs)
 
-    async def _receive(self, connection: _Connection, frame: AgentFrame) -> None:
+    async def _receive(self, connection: Connection, frame: AgentFrame) -> None:
         match frame.WhichOneof("body"):
             case "hello":
                 connection.client_id = frame.hello.client_id[:256]
+                connection.name, connection.framework = (
+                    frame.hello.name[:256],
+                    frame.hello.framework[:256],
+                )
+            case "work":
+                connection.caller.require(Right.WORK)
+                self.on_work(connection, frame.work)
             case "presence":
-                self._present(connection, frame.presence)
+                connection.claims = frozenset(frame.presence.run_ids)
+                self._claimed[1].update(trace_id.hex() for trace_id in frame.presence.trace_ids)
+                await self._grant_claims(connection)
                 if (dropped := dict(frame.presence.dropped)) != connection.dropped:
                     await self._start(connection, self._record_drops(connection, dropped))
             case "batch":
@@ -130,7 +158,7 @@ class Agents:
                 await self._start(connection, work)
 
     async def _start(
-        self, connection: _Connection, work: Coroutine[Any, Any, None]
+        self, connection: Connection, work: Coroutine[Any, Any, None]
     ) -> asyncio.Task[None]:
         """The work outlives the connection: an agent may leave straight after its last frame."""
         await connection.slots.acquire()
@@ -140,19 +168,26 @@ class Agents:
         task.add_done_callback(lambda _: connection.slots.release())
         return task
 
-    def _present(self, connection: _Connection, presence: Presence) -> None:
-        run_ids = frozenset(presence.run_ids)
+    async def _grant_claims(self, connection: Connection) -> None:
+        """With accounts, a claim holds once its run is stored, and only for who began that run."""
+        run_ids, sender = connection.claims, connection.caller.sender
+        if sender and (new := run_ids - connection.run_ids):
+            senders = await self._store.read(partial(runs.senders, run_ids=new))
+            own = connection.run_ids.union(run for run in senders if senders[run] == sender)
+            run_ids = connection.claims & own
         if not run_ids <= connection.run_ids:
             self.wake()
         connection.run_ids = run_ids
         self._claimed[0].update(run_ids)
-        self._claimed[1].update(trace_id.hex() for trace_id in presence.trace_ids)
 
-    async def _store_batch(self, connection: _Connection, batch: Batch) -> None:
+    async def _store_batch(self, connection: Connection, batch: Batch) -> None:
         ack, results = Ack(batch_id=batch.id), []
         try:
             if batch.events:
-                results.append(await self._intake.events(list(batch.events)))
+                sender = connection.caller.sender
+                results.append(await self._intake.events(list(batch.events), sender=sender))
+                if connection.claims != connection.run_ids:
+                    await self._grant_claims(connection)
             if spans := batch.spans:
                 with self._intake.holding() as hold:
                     hold(len(spans))
@@ -168,19 +203,20 @@ class Agents:
         connection.post(ServerFrame(ack=ack))
 
     async def _record(
-        self, connection: _Connection, receipt: Receipt, after: asyncio.Task[None] | None
+        self, connection: Connection, receipt: Receipt, after: asyncio.Task[None] | None
     ) -> None:
         if after and not after.done():  # Whoever sees `applied` should see its effect too.
             await asyncio.wait([after])
         receipt.detail = self._intake.masker.text(receipt.detail)
+        job = partial(controls.record, receipt=receipt, sender=connection.caller.sender)
         try:
-            await self._store.write(partial(controls.record, receipt=receipt), urgent=True)
+            await self._store.write(job, urgent=True)
         except Unavailable:  # Sent its controls again, the agent repeats their receipts.
             await asyncio.sleep(RETRY_SECONDS)
             connection.sent.clear()
             self.wake()
 
-    async def _record_drops(self, connection: _Connection, dropped: dict[str, int]) -> None:
+    async def _record_drops(self, connection: Connection, dropped: dict[str, int]) -> None:
         self.dropped[connection.client_id] = sum(dropped.values())
         named = {session: count for session, count in dropped.items() if session and count}
         job = partial(liveness.record_drops, client_id=connection.client_id, by_session=named)

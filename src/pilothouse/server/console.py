@@ -5,6 +5,7 @@ import gzip
 import mimetypes
 from functools import lru_cache
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from starlette.requests import Request
 from starlette.responses import Response
@@ -45,7 +46,11 @@ def _respond(request: Request) -> Response:
     kind = _TYPES.get(file.suffix) or mimetypes.guess_type(file.name)[0]
     if lasting and "gzip" in request.headers.get("accept-encoding", ""):
         return Response(_compressed(file), 200, headers | {"Content-Encoding": "gzip"}, kind)
-    return Response(file.read_bytes(), 200, headers, kind)
+    body = file.read_bytes()
+    if file.name == "index.html":
+        base = urlsplit(request.scope["public_url"]).path
+        body = body.replace(b'<base href="/"', f'<base href="{base}/"'.encode())
+    return Response(body, 200, headers, kind)
 
 
 @lru_cache(maxsize=256)

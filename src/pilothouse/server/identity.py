@@ -1,24 +1,67 @@
-"""Who is calling. Every route under `/api` and `/v1` depends on this."""
+"""Who is calling, as the checkpoint found before the route ran."""
 
 import getpass
 from functools import cache
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from fastapi import Depends
+from starlette.requests import HTTPConnection
+
+from pilothouse.model.roles import Right, Role
+from pilothouse.server.access.denied import Denied
+
+_HELD_BY = {
+    Right.SEND: "an agent token",
+    Right.WORK: "a worker token",
+    Right.READ: "a viewer",
+    Right.ACT: "an operator",
+    Right.MANAGE: "an admin",
+}
+
+
+class Caller(NamedTuple):
+    #: Who its controls, answers and notes are credited to.
+    name: str
+    role: Role
+    #: Those of its role, less any that a token's owner has since lost.
+    rights: frozenset[Right]
+    account: str = ""
+    #: The token's name. Empty for a sign-in.
+    token: str = ""
+    digest: str = ""
+    expires_ns: int = 0
+
+    @property
+    def sender(self) -> str:
+        """Who its runs belong to. A token that replaces one of the same name takes them over."""
+        return f"{self.account}/{self.token}" if self.digest else ""
+
+    def require(self, right: Right) -> None:
+        if right not in self.rights:
+            demoted = right in self.role.rights
+            why = f"{self.account} has lost that right" if demoted else f"your role is {self.role}"
+            raise Denied(403, f"This needs {_HELD_BY[right]}, and {why}.")
 
 
 @cache
-def _os_user() -> str:
+def local_caller() -> Caller:
+    """With no account, only this machine can connect, so it is whoever runs the server."""
     try:
-        return getpass.getuser()
+        name = getpass.getuser()
     except (KeyError, OSError):  # A container may run as a user that has no name.
-        return "local"
+        name = "local"
+    return Caller(name, Role.ADMIN, Role.ADMIN.rights)
 
 
-async def caller() -> str:
-    """Only this machine can connect, so it is whoever runs the server."""
-    return _os_user()
+async def _caller(connection: HTTPConnection) -> Caller:
+    caller: Caller = connection.scope["user"]
+    return caller
 
 
-#: Annotate a route's parameter with this. An author never comes from a request's body.
-Author = Annotated[str, Depends(caller)]
+async def _author(connection: HTTPConnection) -> str:
+    return (await _caller(connection)).name
+
+
+#: Annotate a route's parameter with one of these. An author never comes from a request's body.
+Calling = Annotated[Caller, Depends(_caller)]
+Author = Annotated[str, Depends(_author)]

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import orjson
@@ -39,12 +40,24 @@ class Live:
     """Viewers that are at the same place share one read."""
 
     def __init__(self, store: Store, reads: Reads) -> None:
-        self.viewers = 0
+        #: The session and the person at each open socket.
+        self.viewers: list[tuple[str | None, str]] = []
         self._store, self._reads = store, reads
         self._waiting: dict[Watch, set[asyncio.Future[Update]]] = {}
         self._wake = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         store.writer.on_change.append(self._changed)
+
+    @contextmanager
+    def viewing(self, session_id: str | None, name: str) -> Iterator[None]:
+        self.viewers.append((session_id, name))
+        try:
+            yield
+        finally:
+            self.viewers.remove((session_id, name))
+
+    def viewers_of(self, session_id: str) -> list[str]:
+        return sorted({name for viewed, name in self.viewers if viewed == session_id})
 
     async def now(self, watch: Watch) -> Update:
         updates, _ = await self._store.read(lambda db: self._read(db, [watch]))
@@ -125,6 +138,7 @@ def _lists(db: Connection, cursor: int | None, latest: Counters) -> dict[str, An
         "sessions": [] if too_many else [_json(summary(row)) for row in rows],
         "refetch_sessions": cursor is None or too_many or latest[Counter.REMOVED] > cursor,
         "approvals": approvals,
+        "alert": latest[Counter.ALERT],
     }
 
 

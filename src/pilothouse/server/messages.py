@@ -88,3 +88,5 @@ class LiveUpdate(Shape):
     #: Every pending request, whenever that list changes.
     approvals: list[ApprovalView] | None = None
     session: SessionUpdate | None = None
+    #: The id of the latest alert. 0 if there has been none.
+    alert: int = 0

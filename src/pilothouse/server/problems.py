@@ -14,6 +14,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.text import clean
 from pilothouse.otlp import jsonform
 from pilothouse.otlp.problems import BadRequest
+from pilothouse.server.access.denied import Denied
 from pilothouse.server.agents import RETRY_SECONDS
 from pilothouse.store.errors import Conflict, NotFound, Unavailable
 
@@ -66,13 +67,15 @@ def problem(
 
 
 def install(app: FastAPI) -> None:
-    for kind in (*_STATUSES, HTTPException, RequestValidationError, Exception):
+    for kind in (*_STATUSES, Denied, HTTPException, RequestValidationError, Exception):
         app.add_exception_handler(kind, _reply)
 
 
 async def _reply(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         return problem(request, error.status_code, error.detail, error.headers)
+    if isinstance(error, Denied):
+        return problem(request, error.status, str(error), error.headers)
     if isinstance(error, RequestValidationError):
         return problem(request, 422, _invalid(request, error))
     for kind, status in _STATUSES.items():

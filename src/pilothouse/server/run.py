@@ -12,6 +12,7 @@ import webbrowser
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from importlib.util import find_spec
+from ipaddress import ip_address
 
 import uvicorn
 from fastapi import APIRouter, FastAPI
@@ -38,11 +39,11 @@ def serve(
     if settings.grpc_port and not find_spec("grpc"):
         raise MissingExtra("--grpc-port", "grpc")
     with ExitStack() as stack, suppress(KeyboardInterrupt):
-        listener = stack.enter_context(listen(settings.port, "--port"))
+        listener = stack.enter_context(listen(settings.port, "--port", settings.host))
         if settings.grpc_port:  # gRPC would print its own failure, at length.
-            listen(settings.grpc_port, "--grpc-port").close()
+            listen(settings.grpc_port, "--grpc-port", settings.host).close()
         services = Services(settings)
-        url = f"http://{HOST}:{listener.getsockname()[1]}"
+        url = services.outbox.url = _url(settings, listener.getsockname()[1])
 
         @asynccontextmanager
         async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -59,10 +60,10 @@ def serve(
                     _open_browser(url)
                 yield
 
-        run_app(create_app(routers, lifespan), listener)
+        run_app(create_app(routers, lifespan, settings), listener, proxied=bool(settings.public))
 
 
-def run_app(app: FastAPI, listener: socket.socket) -> None:
+def run_app(app: FastAPI, listener: socket.socket, *, proxied: bool = False) -> None:
     logging.basicConfig(format="%(levelname)s: %(message)s")
     config = uvicorn.Config(
         app,
@@ -72,7 +73,8 @@ def run_app(app: FastAPI, listener: socket.socket) -> None:
         lifespan="on",
         log_config=None,
         access_log=False,
-        proxy_headers=False,
+        # Believed from 127.0.0.1 only, or from the addresses in FORWARDED_ALLOW_IPS.
+        proxy_headers=proxied,
         server_header=False,
         # Longer than exporters wait between batches, so that none writes to a closing socket.
         timeout_keep_alive=75,
@@ -81,16 +83,19 @@ def run_app(app: FastAPI, listener: socket.socket) -> None:
     asyncio.run(uvicorn.Server(config).serve([listener]))
 
 
-def listen(port: int, option: str) -> socket.socket:
+def listen(port: int, option: str, host: str = HOST) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
     # asyncio turns off Nagle's delay only on sockets that name their protocol.
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
     try:
         if os.name == "posix":
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        listener.bind((HOST, port))
+        listener.bind((host, port))
         listener.listen(2048)
     except OSError as error:
         listener.close()
+        if error.errno == errno.EADDRNOTAVAIL:
+            raise CannotOpen(f"--host {host} is not an address of this machine.") from error
         reason = "is in use" if error.errno == errno.EADDRINUSE else f"is barred ({error.strerror})"
         raise CannotOpen(f"Port {port} {reason}. Choose another with {option}.") from error
     return listener
@@ -102,6 +107,13 @@ def tune_interpreter() -> None:
     gc.set_threshold(20_000, 20, 20)
     # A control crosses threads several times, and waits this long at each while spans are decoded.
     sys.setswitchinterval(0.0002)
+
+
+def _url(settings: Settings, port: int) -> str:
+    address = settings.own_address(port)
+    if ip_address(address.host).is_unspecified:
+        address = address._replace(host=socket.gethostname())
+    return settings.public_url or str(address)
 
 
 def _open_browser(url: str) -> None:

@@ -1,6 +1,8 @@
 """Opening the database, and bringing its schema up to date."""
 
 import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -34,6 +36,21 @@ def sqlite_path(url: str) -> Path:
     if parsed.get_backend_name() != "sqlite" or parsed.database in (None, "", ":memory:"):
         raise CannotOpen(f"Can't use {parsed}: --db takes a URL such as sqlite:///pilothouse.db.")
     return Path(str(parsed.database)).expanduser()
+
+
+@contextmanager
+def opening(path: Path) -> Iterator[None]:
+    """Makes the file's folder, and turns a failure in the block into one clear line."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise CannotOpen(
+            f"Can't write to the data folder {path.parent}: {error.strerror}. "
+            "Choose another with --data."
+        ) from error
+    except DATABASE_ERRORS as error:
+        raise CannotOpen(f"Can't open {path}: {cause(error)}.") from error
 
 
 def connect(path: Path) -> Engine:

@@ -1,12 +1,12 @@
 """Finding runs and their events."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, select
 
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.store.dialect import Statement
+from pilothouse.store.dialect import Statement, among
 from pilothouse.store.paging import Rows, page
 from pilothouse.store.schema import events, runs
 
@@ -27,6 +27,12 @@ _EVENTS = Statement(
 
 def find(db: Connection, run_id: str) -> Row[Any] | None:
     return db.execute(_BY_ID, {"id": run_id}).first()
+
+
+def senders(db: Connection, run_ids: Collection[str]) -> dict[str, str]:
+    """By run id, for those that are stored."""
+    query = select(runs.c.id, runs.c.sender).where(among(runs.c.id, run_ids))
+    return {row.id: row.sender for row in db.execute(query)}
 
 
 def live(db: Connection, session: int) -> Rows:

@@ -56,8 +56,8 @@ sessions = Table(
     *_required(Text, "title", "status"),
     # 1 while it needs a person.
     *_numbers("attention"),
-    # `active_ns` is the start of its latest run or trace.
-    *_numbers("started_ns", "active_ns", "updated_ns", "span_count", "version"),
+    # `active_ns` is the start of its latest run or trace, and `last_ns` its latest moment.
+    *_numbers("started_ns", "active_ns", "last_ns", "updated_ns", "span_count", "version"),
     # A `SessionState`, as JSON.
     *_required(LargeBinary, "state"),
     Index("sessions_in_order", "attention", "active_ns", "key"),
@@ -173,6 +173,8 @@ runs = Table(
     *_required(Text, "status", "own_status"),
     # When its process last claimed it. 0 once it has ended or is lost.
     *_numbers("claimed_ns"),
+    # Whose credentials its first event came with. No others may add to it or get its controls.
+    Column("sender", Text, nullable=False, server_default=""),
     Index("runs_by_session", "session", "started_ns", "key"),
     _partial("runs_watched", "claimed_ns", "claimed_ns > 0"),
 )
@@ -282,6 +284,17 @@ marks = Table(
     *_numbers("marked_ns"),
 )
 
+#: Whether a person found a task's result correct: 1 or 0.
+task_scores = Table(
+    "task_scores",
+    metadata,
+    *_numbers("run"),
+    *_required(Text, "task_id"),
+    *_numbers("correct", "scored_ns"),
+    *_required(Text, "author"),
+    PrimaryKeyConstraint("run", "task_id"),
+)
+
 #: What people wrote. Where there is no run, a note belongs to a trace, which may change session.
 notes = Table(
     "notes",
@@ -289,6 +302,8 @@ notes = Table(
     Column("id", Text, primary_key=True),
     *_numbers("session", "trace", "created_ns"),
     *_required(Text, "target", "target_id", "text", "author"),
+    # The id of the note that began its thread.
+    Column("reply_to", Text, nullable=False, server_default=""),
     Index("notes_by_session", "session"),
     Index("notes_by_trace", "trace"),
 )
@@ -382,4 +397,39 @@ deliveries = Table(
     *_required(Text, "id", "name", "state", "detail"),
     PrimaryKeyConstraint("batch", "destination"),
     _partial("deliveries_due", "due_ns", "state = 'pending'"),
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    Column("name", Text, primary_key=True),
+    *_required(Text, "role", "password_hash"),
+    *_numbers("created_ns"),
+)
+
+#: Here and in `sign_ins`, `digest` is the hash of a secret that is not kept.
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    *_required(Text, "name", "account", "role", "digest"),
+    *_numbers("created_ns"),
+    Index("tokens_by_name", "account", "name", unique=True),
+)
+
+sign_ins = Table(
+    "sign_ins",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    *_required(Text, "account"),
+    *_numbers("expires_ns"),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    *_numbers("time_ns", "status"),
+    *_required(Text, "author", "action", "subject", "token", "address"),
+    Index("audit_by_author", "author", "key"),
 )

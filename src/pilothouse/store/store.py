@@ -25,23 +25,16 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self._lock = FileLock(f"{path}.lock", thread_local=False)
-        try:
-            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock.acquire(timeout=0)
+        with database.opening(path):
+            try:
+                self._lock.acquire(timeout=0)
+            except Timeout:
+                raise CannotOpen(
+                    f"Another Pilothouse server is using {path.parent}. Stop it, or pass --data."
+                ) from None
             self.engine = database.connect(path)
             database.migrate(self.engine)
             self.search = SearchIndex(path.with_name(f"{path.name}.search"))
-        except Timeout:
-            raise CannotOpen(
-                f"Another Pilothouse server is using {path.parent}. Stop it, or pass --data."
-            ) from None
-        except OSError as error:
-            raise CannotOpen(
-                f"Can't write to the data folder {path.parent}: {error.strerror}. "
-                "Choose another with --data."
-            ) from error
-        except database.DATABASE_ERRORS as error:
-            raise CannotOpen(f"Can't open {path}: {database.cause(error)}.") from error
         self.writer = Writer(self.engine)
 
     def snapshot(self) -> AbstractContextManager[Connection]:

@@ -18,6 +18,8 @@ class NoteView(Shape):
     text: str
     author: str
     created_ms: float
+    #: The id of the note that began its thread, which may since have been deleted.
+    reply_to: str
 
 
 def note_view(row: Row[Any]) -> NoteView:

@@ -8,12 +8,11 @@ from functools import partial
 from typing import Any
 from urllib.parse import quote
 
-from sqlalchemy import ColumnElement, Connection, Row, and_, func, select, text, update
+from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, func, select, text, update
 
 from pilothouse.model.ids import new_id
 from pilothouse.server.alerts.senders import Message, Undelivered, send
 from pilothouse.store.alerts import HISTORY, DeliveryState
-from pilothouse.store.dialect import among
 from pilothouse.store.errors import Unavailable
 from pilothouse.store.schema import alerts, deliveries, destinations
 from pilothouse.store.store import Store
@@ -29,6 +28,7 @@ _LEASE_SECONDS = 60
 _SENDERS, _MAX_LISTED = 8, 10
 # Spelled as in the index, which a bound parameter would not match.
 _PENDING = text("state = 'pending'")
+_DUE = select(deliveries.c.destination).where(_PENDING, deliveries.c.due_ns <= bindparam("now"))
 
 
 class Outbox:
@@ -42,7 +42,8 @@ class Outbox:
         self._sending: dict[int, asyncio.Task[None]] = {}
 
     async def step(self) -> None:
-        for key in await self._store.read(partial(_waiting, busy=list(self._sending))):
+        due = await self._store.read(lambda db: set(db.scalars(_DUE, {"now": time.time_ns()})))
+        for key in due.difference(self._sending):
             self._sending[key] = task = asyncio.create_task(self._drain(key))
             task.add_done_callback(partial(self._sending.pop, key))
 
@@ -107,12 +108,6 @@ class Outbox:
         if alert.session_id:
             return f"{self.url}/sessions/{quote(alert.session_id, safe='')}"
         return f"{self.url}/insights?period=day"
-
-
-def _waiting(db: Connection, busy: list[int]) -> list[int]:
-    """The destinations that have something due."""
-    due = select(deliveries.c.destination).where(_PENDING, deliveries.c.due_ns <= time.time_ns())
-    return list(db.scalars(due.where(~among(deliveries.c.destination, busy)).distinct()))
 
 
 def _claim(write: Write, destination: int) -> Row[Any] | None:

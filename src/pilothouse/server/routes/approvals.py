@@ -8,6 +8,9 @@ from fastapi import APIRouter
 from pilothouse.ingest.controls import answer, seal
 from pilothouse.model.control import ControlKind, ControlMessage, misfit
 from pilothouse.model.errors import UsageError
+from pilothouse.model.masking import MASK
+from pilothouse.model.text import to_json
+from pilothouse.server.access.auditing import mention
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import AnswerRequest
 from pilothouse.server.routes.parameters import Limit
@@ -48,6 +51,7 @@ async def answer_approval(
 ) -> ApprovalView:
     """The first answer stands. The same again is harmless; a different or late one is a 409."""
     request = await server.store.read(lambda db: approval_view(controls.approval(db, approval_id)))
+    mention(request.session_id, request.tool, body.decision, "edited" if body.arguments else None)
     message = ControlMessage(
         ControlKind(body.decision),
         run_id=request.run_id,
@@ -74,6 +78,12 @@ def _terms(request: ApprovalView, body: AnswerRequest) -> dict[str, Any]:
     # A tool's arguments may be masked here. Sent back unchanged, the mask would replace a secret.
     shown, given = request.arguments, body.arguments or {}
     edits = {k: v for k, v in given.items() if not (k in shown and _same(v, shown[k]))}
+    for name, edit in edits.items():
+        if MASK in to_json(edit) and MASK in to_json(shown.get(name)):
+            raise UsageError(
+                f"Argument {name!r} holds a secret, which the edit would replace with {MASK}. "
+                "Type the secret in its place, or leave this argument as it is."
+            )
     return {"arguments": edits or None, "answer": body.answer, "top_up": top_up or None}
 
 

@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from pilothouse.ingest.controls import Sealed, seal, send, targets
 from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.model.ids import new_id
+from pilothouse.server.access.auditing import mention
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import ControlRequest
 from pilothouse.server.routes.parameters import SESSION, Limit
@@ -32,6 +33,7 @@ async def send_control(
     """It answers once the control is stored. A 409 means that there is no live run."""
     fields: dict[str, Any] = body.model_dump() | {"id": body.id or new_id(), "author": author}
     message = ControlMessage(**fields)
+    mention(body.kind)
     control = seal(message, server.intake.masker)
     job = partial(send, session_id=session_id, control=control)
     server.intake.give_way()

@@ -3,27 +3,25 @@
 import asyncio
 from functools import partial
 from itertools import chain
-from typing import Annotated, Literal
+from typing import Literal
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import Connection
 
 from pilothouse.drift import Profile
 from pilothouse.ingest import findings, profiles
 from pilothouse.server.identity import Author
-from pilothouse.server.routes.parameters import SESSION, Limit
+from pilothouse.server.routes.parameters import SESSION, Limit, Offset
 from pilothouse.server.services import Server
 from pilothouse.store import drift, runs, sessions
 from pilothouse.store.errors import NotFound
 from pilothouse.views.findings import FindingView, finding_views
-from pilothouse.views.shape import Page, Shape
+from pilothouse.views.shape import Page, Shape, page_of
 
 router = APIRouter(tags=["Drift"])
 
 _PROFILE = "/api/v1/profiles/{agent:id}"
-
-Cursor = Annotated[int, Query(ge=0)]
 
 
 class MarkRequest(BaseModel):
@@ -65,13 +63,11 @@ async def set_mark(server: Server, author: Author, session_id: str, body: MarkRe
 
 @router.get(f"{SESSION}/findings")
 def list_findings(
-    server: Server, session_id: str, limit: Limit = 200, cursor: Cursor = 0
+    server: Server, session_id: str, limit: Limit = 200, cursor: Offset = 0
 ) -> Page[FindingView]:
     """Those of its runs and those of the server, oldest first."""
     with server.store.snapshot() as db:
-        found = _findings(db, session_id)
-    end = cursor + limit
-    return Page(items=found[cursor:end], next_cursor=str(end) if end < len(found) else None)
+        return page_of(_findings(db, session_id), limit, cursor)
 
 
 @router.post(SESSION + "/findings/{finding_id:id}/dismiss", status_code=204)
@@ -94,10 +90,10 @@ def _findings(db: Connection, session_id: str) -> list[FindingView]:
 
 
 @router.get("/api/v1/profiles")
-def list_profiles(server: Server) -> Page[AgentProfile]:
+def list_profiles(server: Server, limit: Limit = 200, cursor: Offset = 0) -> Page[AgentProfile]:
     with server.store.snapshot() as db:
         known = drift.all_profiles(db)
-    return Page(items=[AgentProfile(agent=agent, profile=known[agent]) for agent in known])
+    return page_of([AgentProfile(agent=a, profile=known[a]) for a in known], limit, cursor)
 
 
 @router.post(_PROFILE)

@@ -4,14 +4,15 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import Query
+from pydantic import BeforeValidator
 
 import pilothouse.server.guard  # noqa: F401  It defines `{name:id}`.
 
 SESSION = "/api/v1/sessions/{session_id:id}"
 
 Limit = Annotated[int, Query(ge=1, le=100_000)]
-#: The cursor of a list that is worked out whole.
-Offset = Annotated[int, Query(ge=0)]
+#: The cursor of a list that is worked out whole. An empty one is the start, as in other lists.
+Offset = Annotated[int, Query(ge=0), BeforeValidator(lambda given: given or 0)]
 
 
 def nanos(moment: datetime | None) -> int | None:

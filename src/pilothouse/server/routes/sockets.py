@@ -8,10 +8,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response, WebSocket, WebSocketDisconnect
 
 from pilothouse.otlp.problems import BadRequest
+from pilothouse.server.access.denied import Denied
+from pilothouse.server.identity import Author, Calling
 from pilothouse.server.live import Live, Watch
 from pilothouse.server.messages import LiveUpdate
 from pilothouse.server.problems import JSON
+from pilothouse.server.routes.parameters import Limit, Offset
 from pilothouse.server.services import Server
+from pilothouse.views.shape import Page, page_of
 
 router = APIRouter(prefix="/api/v1", tags=["Live"])
 
@@ -19,11 +23,11 @@ Cursor = Annotated[int | None, Query(ge=0)]
 
 
 @router.websocket("/agent")
-async def agent_socket(socket: WebSocket, server: Server) -> None:
+async def agent_socket(socket: WebSocket, server: Server, caller: Calling) -> None:
     await socket.accept()
     try:
-        await server.agents.serve(_frames(socket), socket.send_bytes)
-    except BadRequest as error:
+        await server.agents.serve(_frames(socket), socket.send_bytes, caller)
+    except (BadRequest, Denied) as error:
         await socket.close(1003, str(error))
 
 
@@ -35,18 +39,27 @@ async def poll_live(server: Server, session: str | None = None, cursor: Cursor =
 
 @router.websocket("/live")
 async def live_socket(
-    socket: WebSocket, server: Server, session: str | None = None, cursor: Cursor = None
+    socket: WebSocket,
+    server: Server,
+    author: Author,
+    session: str | None = None,
+    cursor: Cursor = None,
 ) -> None:
     await socket.accept()
-    server.live.viewers += 1
-    try:
+    with server.live.viewing(session, author):
         async with asyncio.TaskGroup() as tasks:
             sending = tasks.create_task(_send_updates(socket, server.live, Watch(session, cursor)))
             while (await socket.receive())["type"] != "websocket.disconnect":
                 pass
             sending.cancel()
-    finally:
-        server.live.viewers -= 1
+
+
+@router.get("/sessions/{session_id:id}/viewers")
+async def list_viewers(
+    server: Server, session_id: str, limit: Limit = 200, cursor: Offset = 0
+) -> Page[str]:
+    """The names of those who have the session open now."""
+    return page_of(server.live.viewers_of(session_id), limit, cursor)
 
 
 async def _send_updates(socket: WebSocket, live: Live, watch: Watch) -> None:

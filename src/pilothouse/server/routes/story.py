@@ -32,7 +32,7 @@ def list_interventions(
         events = [e for run in runs.latest(db, key, _ALL)[::-1] for e in _story(server, db, run)]
         events += drift.events_of(db, session)
         sent = [control_view(session_id, control) for control in controls.changed(db, key, 0, _ALL)]
-        written = [note_view(row) for row in notes.of_session(db, key)]
+        written = [note_view(row) for row in notes.of_session(db, key) if not row.reply_to]
     return page_of(interventions(events, sent, written), limit, cursor)
 
 

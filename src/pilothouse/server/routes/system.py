@@ -41,7 +41,7 @@ def metrics(server: Server) -> Response:
         ("spans", "Stored spans.", totals.spans),
         ("storage_bytes", "The database and search index.", server.store.used_bytes()),
         ("agents", "Connected agent processes.", len(server.agents)),
-        ("viewers", "Open live sockets.", server.live.viewers),
+        ("viewers", "Open live sockets.", len(server.live.viewers)),
     ):
         Gauge(f"pilothouse_{name}", meaning, registry=registry).set(value)
     for name, meaning, value in (

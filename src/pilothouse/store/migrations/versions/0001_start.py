@@ -19,6 +19,14 @@ def _text(name: str) -> sa.Column[str]:
 
 def upgrade() -> None:
     op.create_table(
+        "accounts",
+        _text("name"),
+        _text("role"),
+        _text("password_hash"),
+        _number("created_ns"),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
         "alert_rules",
         sa.Column("key", WHOLE, autoincrement=False, nullable=False),
         _text("id"),
@@ -67,6 +75,19 @@ def upgrade() -> None:
     )
     op.create_index("approvals_by_session", "approvals", ["session", "state"])
     op.create_index("approvals_by_state", "approvals", ["state", "key"])
+    op.create_table(
+        "audit",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _number("time_ns"),
+        _number("status"),
+        _text("author"),
+        _text("action"),
+        _text("subject"),
+        _text("token"),
+        _text("address"),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("audit_by_author", "audit", ["author", "key"])
     op.create_table(
         "blob_uses",
         _text("digest"),
@@ -210,6 +231,7 @@ def upgrade() -> None:
         _text("target_id"),
         _text("text"),
         _text("author"),
+        sa.Column("reply_to", sa.Text(), server_default="", nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("notes_by_session", "notes", ["session"])
@@ -278,6 +300,7 @@ def upgrade() -> None:
         _text("status"),
         _text("own_status"),
         _number("claimed_ns"),
+        sa.Column("sender", sa.Text(), server_default="", nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("id"),
     )
@@ -298,6 +321,7 @@ def upgrade() -> None:
         _number("attention"),
         _number("started_ns"),
         _number("active_ns"),
+        _number("last_ns"),
         _number("updated_ns"),
         _number("span_count"),
         _number("version"),
@@ -313,6 +337,13 @@ def upgrade() -> None:
         _text("stamp"),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("owner"),
+    )
+    op.create_table(
+        "sign_ins",
+        _text("digest"),
+        _text("account"),
+        _number("expires_ns"),
+        sa.PrimaryKeyConstraint("digest"),
     )
     op.create_table(
         "spans",
@@ -356,6 +387,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("session", "tag"),
         sqlite_with_rowid=False,
     )
+    op.create_table(
+        "task_scores",
+        _number("run"),
+        _text("task_id"),
+        _number("correct"),
+        _number("scored_ns"),
+        _text("author"),
+        sa.PrimaryKeyConstraint("run", "task_id"),
+    )
+    op.create_table(
+        "tokens",
+        _text("id"),
+        _text("name"),
+        _text("account"),
+        _text("role"),
+        _text("digest"),
+        _number("created_ns"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("tokens_by_name", "tokens", ["account", "name"], unique=True)
     op.create_table(
         "traces",
         sa.Column("key", WHOLE, autoincrement=False, nullable=False),

@@ -1,0 +1,189 @@
+"""`pilothouse account` and `pilothouse token`. They open the database, so they need no sign-in."""
+
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from typer import Argument, Option
+
+from pilothouse.cli.serve import Data, Db
+from pilothouse.model.errors import UsageError
+from pilothouse.model.roles import Role
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+    from pilothouse.store.writer import Write
+
+T = TypeVar("T")
+
+account = typer.Typer(help="Manage who can sign in, on the server's machine.", no_args_is_help=True)
+token = typer.Typer(help="Manage API tokens, on the server's machine.", no_args_is_help=True)
+
+_PEOPLE = "viewer|operator|admin"
+
+
+@account.command("add")
+def add_account(
+    name: str,
+    role: Annotated[Role, Option(metavar=_PEOPLE)],
+    data: Data = None,
+    db: Db = None,
+) -> None:
+    """Add a person. The password is asked for, or read from standard input."""
+    from pilothouse.store import accounts
+
+    hashed = _new_password()
+    with _opened(data, db, create=True) as engine:
+        row = _change(
+            engine,
+            "add an account",
+            f"{name} · {role}",
+            lambda w: accounts.add(w, name, role, hashed),
+        )
+        print(f"Added {row.name} as {role}, in {engine.url.database}")
+
+
+@account.command("change")
+def change_account(
+    name: str,
+    role: Annotated[Role | None, Option(metavar=_PEOPLE)] = None,
+    password: Annotated[bool, Option("--password", help="Ask for a new one.")] = False,
+    data: Data = None,
+    db: Db = None,
+) -> None:
+    """Change a person's role or password."""
+    from pilothouse.store import accounts
+
+    if not (role or password):
+        raise UsageError("Pass --role, --password or both.")
+    with _opened(data, db) as engine:
+        hashed = _new_password() if password else None
+        subject = " · ".join(filter(None, (name, role, hashed and "new password")))
+        _change(
+            engine, "change an account", subject, lambda w: accounts.change(w, name, role, hashed)
+        )
+    print(f"Changed {name}.")
+
+
+@account.command("remove")
+def remove_account(name: str, data: Data = None, db: Db = None) -> None:
+    """Remove a person, and revoke their tokens."""
+    from pilothouse.store import accounts
+
+    with _opened(data, db) as engine:
+        _change(engine, "remove an account", name, lambda write: accounts.remove(write, name))
+    print(f"Removed {name}, and revoked their tokens.")
+
+
+@account.command("list")
+def list_accounts(data: Data = None, db: Db = None) -> None:
+    """List people and their roles."""
+    from pilothouse.store import accounts
+
+    with _opened(data, db) as engine, engine.begin() as reading:
+        _print_table("NAME ROLE", ((row.name, row.role) for row in accounts.every_account(reading)))
+
+
+@token.command("add")
+def add_token(
+    name: str,
+    role: Role = Role.AGENT,
+    owner: Annotated[
+        str, Option("--account", metavar="NAME", help="Credit what it does to this person.")
+    ] = "",
+    data: Data = None,
+    db: Db = None,
+) -> None:
+    """Print a new token. It can't be shown again."""
+    from pilothouse.store import accounts
+
+    with _opened(data, db) as engine:
+        _, secret = _change(
+            engine,
+            "add a token",
+            f"{name} · {role}",
+            lambda w: accounts.add_token(w, name, role, owner),
+        )
+    print(secret)
+
+
+@token.command("revoke")
+def revoke_token(
+    which: Annotated[str, Argument(metavar="NAME_OR_ID")], data: Data = None, db: Db = None
+) -> None:
+    """Revoke a token. A running server closes its sockets within a second."""
+    from pilothouse.store import accounts
+
+    def revoke(write: "Write") -> None:
+        named = [
+            t.id for t in accounts.every_token(write.db) if accounts.normal(which) in (t.id, t.name)
+        ]
+        if len(named) != 1:
+            problem = f"{len(named)} tokens are" if named else "No token is"
+            raise UsageError(
+                f"{problem} called {which!r}. `pilothouse token list` shows their ids."
+            )
+        accounts.revoke(write, named[0])
+
+    with _opened(data, db) as engine:
+        _change(engine, "revoke a token", which, revoke)
+    print(f"Revoked {which}.")
+
+
+@token.command("list")
+def list_tokens(data: Data = None, db: Db = None) -> None:
+    """List tokens, without their secrets."""
+    from pilothouse.store import accounts
+
+    with _opened(data, db) as engine, engine.begin() as reading:
+        rows = [(t.id, t.name, t.role, t.account) for t in accounts.every_token(reading)]
+    _print_table("ID NAME ROLE ACCOUNT", rows)
+
+
+@contextmanager
+def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Iterator["Engine"]:
+    """Without the store's lock, so a server may be running."""
+    from pilothouse.server.settings import Settings
+    from pilothouse.store import database
+
+    path = Settings(data=data, db=db).database
+    if not (create or path.exists()):
+        raise UsageError(f"There is no database at {path}. Pass the server's --data.")
+    with database.opening(path):
+        engine = database.connect(path)
+        database.migrate(engine)
+    try:
+        yield engine
+    finally:
+        engine.dispose()
+
+
+def _change(engine: "Engine", action: str, subject: str, job: Callable[["Write"], T]) -> T:
+    from pilothouse.store import audit
+    from pilothouse.store.writer import Writer
+
+    def audited(write: "Write") -> T:
+        audit.record(write, audit.Entry("command line", action, subject))
+        return job(write)
+
+    with closing(Writer(engine)) as writer:
+        return writer.submit(audited).result()
+
+
+def _new_password() -> str:
+    from pilothouse.server.access.passwords import hashed
+
+    if sys.stdin.isatty():
+        return hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
+    return hashed(sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n"))
+
+
+def _print_table(heading: str, rows: Iterable[Iterable[str]]) -> None:
+    table = [heading.split(), *map(list, rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())

@@ -1,0 +1,37 @@
+"""The sign-in cookie. Other sites never get to send it, and `Guard` refuses other origins."""
+
+from starlette.requests import HTTPConnection
+from starlette.responses import Response
+
+from pilothouse.server.settings import Settings
+from pilothouse.store.accounts import SIGN_IN_SECONDS
+
+
+def secret_in(request: HTTPConnection) -> str:
+    return request.cookies.get(_name(request), "")
+
+
+def set_secret(request: HTTPConnection, reply: Response, secret: str) -> None:
+    """An empty secret removes the cookie."""
+    public = _settings(request).public
+    reply.headers["Cache-Control"] = "no-store"
+    reply.set_cookie(
+        _name(request),
+        secret,
+        max_age=SIGN_IN_SECONDS if secret else 0,
+        path=(public and public.prefix) or "/",
+        secure=bool(public and public.secure),
+        httponly=True,
+        samesite="strict",
+    )
+
+
+def _name(request: HTTPConnection) -> str:
+    # Browsers share a host's cookies among its ports.
+    public = _settings(request).public
+    return f"pilothouse-{public.port if public else request.scope['server'][1]}"
+
+
+def _settings(request: HTTPConnection) -> Settings:
+    settings: Settings = request.app.state.services.settings
+    return settings
