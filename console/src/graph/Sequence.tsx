@@ -62,6 +62,7 @@ export function Sequence({ tools }: { tools: boolean }) {
   }, [total, selected, ref]);
 
   const titles = new Map(usePlan()?.tasks.map(({ id, title }) => [id, title]));
+  const dense = steps.length > 0 && steps.at(-1)!.time_ms - steps[0].time_ms < steps.length * 100;
   const column = new Map(participants.map((name, index) => [name, index]));
   const from = data ? Math.max(first, data.offset) : 0;
   const shown = data ? steps.slice(from - data.offset, Math.max(0, last - data.offset)) : [];
@@ -116,7 +117,7 @@ export function Sequence({ tools }: { tools: boolean }) {
                 step={step}
                 column={column}
                 task={titles.get(step.task_id)}
-                time={clock(step.time_ms - session.started_ms, 100)}
+                time={clock(step.time_ms - session.started_ms, dense ? 1 : 100)}
                 selected={step.span_id === selected}
               />
             ))}

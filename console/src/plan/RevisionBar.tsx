@@ -30,6 +30,11 @@ export function RevisionBar({ history }: { history: Schema["PlanHistory"] }) {
   const began = useSession().started_ms;
   const changes = tasks.filter((task) => task.change);
   const [shown, setShown] = useState(20);
+  // On a short screen the graph needs the room, and its cards carry the same labels.
+  const [open, setOpen] = useState(() => innerHeight >= 850);
+  const tally = (["added", "removed", "changed"] as const)
+    .filter((change) => revisions[at][change] > 0)
+    .map((change) => `${count(revisions[at][change])} ${change}`);
   if (revisions.length === 1 && !reason) return null;
 
   return (
@@ -73,9 +78,20 @@ export function RevisionBar({ history }: { history: Schema["PlanHistory"] }) {
               {": "}
             </>
           )}
-          <Text limit={240}>{reason}</Text>
+          <Text limit={240}>{reason}</Text>{" "}
+          {tally.length > 0 && (
+            <button
+              type="button"
+              className="link revision-tally"
+              aria-expanded={open}
+              onClick={() => setOpen(!open)}
+            >
+              <ChevronRight aria-hidden />
+              {tally.join(", ")}
+            </button>
+          )}
         </p>
-        {changes.length > 0 && (
+        {open && changes.length > 0 && (
           <ul aria-label="Changes">
             {changes.slice(0, shown).map((task) => (
               <li key={task.id}>
@@ -92,7 +108,7 @@ export function RevisionBar({ history }: { history: Schema["PlanHistory"] }) {
             ))}
           </ul>
         )}
-        {changes.length > shown && (
+        {open && changes.length > shown && (
           <button type="button" className="link" onClick={() => setShown(shown + 200)}>
             Show more ({count(changes.length - shown)} left)
           </button>

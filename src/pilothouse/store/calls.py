@@ -38,6 +38,7 @@ class Crossing(NamedTuple):
     status: str
     kind: str
     handoff_to: str
+    #: Empty unless the task begins here.
     task_id: str
     #: The agent of its parent. None if it has none.
     caller: str | None
@@ -68,8 +69,9 @@ _is_parent = and_(_parent.c.trace == spans.c.trace, _parent.c.span_id == spans.c
 _TOOLS = Statement(
     of_session(_session, *_columns(ToolRow._fields)).where(spans.c.kind == bindparam("kind"))
 )
+_new_task = case((_parent.c.task_id == spans.c.task_id, ""), else_=spans.c.task_id)
 _CROSSINGS = (
-    of_session(_session, *_columns(Crossing._fields[:-1]), _parent.c.agent)
+    of_session(_session, *_columns(Crossing._fields[:-2]), _new_task, _parent.c.agent)
     .outerjoin(_parent, _is_parent)
     .where(
         or_(
