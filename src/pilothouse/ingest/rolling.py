@@ -38,7 +38,7 @@ _STEP_SPANS, _STEP_PARTS = 2000, 100
 _IDLE_SECONDS = 0.5
 #: It rests for this many times as long as it worked: during a burst of ingest, and once it has
 #: caught up, which keeps a huge trace that is still growing from taking a core.
-_YIELD_FACTOR, _PATIENCE, _MAX_REST = 60, 8, 10
+_YIELD_FACTOR, _PATIENCE, _MAX_REST = 60, 8, 5
 
 _SAVE = upsert(shares, update=["stamp", "data"])
 
@@ -72,10 +72,11 @@ class Roller:
     async def step(self) -> None:
         """Do a little, then rest."""
         seconds = await asyncio.to_thread(self.advance) if self.behind else 0
-        if self._busy():
-            await asyncio.sleep(min(max(seconds * _YIELD_FACTOR, _IDLE_SECONDS), _MAX_REST))
-        elif not self.behind or (self._reached_end and not self._stale):
+        until = time.monotonic() + min(seconds * _YIELD_FACTOR or _MAX_REST, _MAX_REST)
+        if not self.behind or (self._reached_end and not self._stale):
             await asyncio.sleep(min(max(seconds * _PATIENCE, _IDLE_SECONDS), _MAX_REST))
+        while self._busy() and time.monotonic() < until:
+            await asyncio.sleep(0.1)
 
     def advance(self) -> float:
         """Count the next few traces and runs. Returns the CPU seconds that it took."""

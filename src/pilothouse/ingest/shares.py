@@ -1,10 +1,11 @@
 """What one trace, or one run, adds to the roll-ups. Each thing counts in the minute it ended."""
 
-import math
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from google.protobuf.message import DecodeError
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from sqlalchemy import Connection, select, text
 
@@ -32,7 +33,7 @@ from pilothouse.store.rollups import (
 )
 from pilothouse.store.schema import spans
 from pilothouse.views.findings import finding_views
-from pilothouse.views.fold import RunFold
+from pilothouse.views.fold import RunFold, Stretch
 
 _MAX_CAUSE = 160
 _REMEMBERED = 50_000
@@ -45,6 +46,7 @@ _VARYING = re.compile(
 _LLM, _TOOL, _AGENT, _HUMAN = (
     kind.value for kind in (SpanKind.LLM, SpanKind.TOOL, SpanKind.AGENT, SpanKind.HUMAN)
 )
+_TELLING = frozenset({_LLM, _TOOL, _AGENT, _HUMAN})
 _OK, _ERROR, _CANCELLED = SpanStatus.OK.value, SpanStatus.ERROR.value, SpanStatus.CANCELLED.value
 
 
@@ -116,7 +118,10 @@ class Records(dict[int, Particulars]):
             for span in (*first_failures(ended), *(s for s in ended if s.flags & FACETED))
         }
         for number, (_, raw) in blocks.fetch(db, wanted.difference(self)):
-            span = Span.FromString(raw)
+            try:
+                span = Span.FromString(raw)
+            except DecodeError:  # Ingest reads only part of a span.
+                span = Span()
             found = as_dict(each for each in span.attributes if each.key in FACETS.values())
             facets = {facet: label(found[key]) for facet, key in FACETS.items() if found.get(key)}
             self[number] = Particulars(_cause(error_text(span)), facets)
@@ -132,32 +137,32 @@ def _cause(error: str) -> str:
 def count_spans(share: Share, ended: Sequence[Ended], records: Records, *, as_task: bool) -> None:
     """`as_task` counts a root span as a task, for a session that has no run to tell of any."""
     cells = share.cells
+    alike = defaultdict(list)
     for span in ended:
-        kind, root = span.kind, not span.parent_id
-        is_call = kind in (_LLM, _TOOL)
-        minute, micros = span.end_ns // MINUTE_NS, (span.end_ns - span.start_ns) // 1000
+        minute, kind, root = span.end_ns // MINUTE_NS, span.kind, not span.parent_id
+        if kind in _TELLING or root or span.counted:
+            name = span.name if kind == _TOOL else span.model
+            alike[minute, kind, root, span.agent, name, span.status, span.counted].append(span)
         if span.flags & FACETED:
-            call = {WEIGHT: 1, m.CALLS: 1, m.ERRORS: int(span.status == _ERROR)} | m.timing(micros)
+            call = {WEIGHT: 1, m.CALLS: 1, m.ERRORS: int(span.status == _ERROR)}
             for facet, value in records[span.record].facets.items():
-                merge(cells[minute, facet, value], call)
-        if not (is_call or root or span.counted or kind in (_AGENT, _HUMAN)):
-            continue
-        cell = _usage(span) if span.counted else {WEIGHT: 1}
-        if is_call:
-            cell[m.CALLS] = 1
-            if span.status == _ERROR:
-                cell[m.ERRORS] = 1
+                merge(cells[minute, facet, value], call | m.timing(_micros([span])))
+    for (minute, kind, root, agent, name, status, counted), some in alike.items():
+        cell = _usage(some) if counted else {}
+        cell[WEIGHT] = count = len(some)
+        if is_call := kind in (_LLM, _TOOL):
+            cell[m.CALLS] = count
+            if status == _ERROR:
+                cell[m.ERRORS] = count
         elif kind == _HUMAN:
-            cell[m.WAIT] = micros
+            cell[m.WAIT] = sum(_micros(some))
         if root and as_task:
-            cell[m.TASKS], cell[m.COMPLETED] = 1, int(span.status == _OK)
-        timed = cell if span.status == _CANCELLED else cell | m.timing(micros)
+            cell[m.TASKS], cell[m.COMPLETED] = count, count if status == _OK else 0
+        timed = cell if status == _CANCELLED else cell | m.timing(_micros(some))
         merge(cells[minute, ALL, ""], timed if root else cell)
-        merge(cells[minute, AGENT, span.agent], timed if root or kind == _AGENT else cell)
-        if kind == _TOOL:
-            merge(cells[minute, TOOL, span.name], timed)
-        elif kind == _LLM or span.counted:
-            merge(cells[minute, MODEL, span.model], timed if is_call else cell)
+        merge(cells[minute, AGENT, agent], timed if root or kind == _AGENT else cell)
+        if is_call or counted:
+            merge(cells[minute, TOOL if kind == _TOOL else MODEL, name], timed if is_call else cell)
     for span in first_failures(ended):
         seen = {WEIGHT: 1, m.SEEN_IN + span.name: 1}
         merge(cells[span.end_ns // MINUTE_NS, CAUSE, records[span.record].cause], seen)
@@ -172,14 +177,14 @@ def count_run(share: Share, fold: RunFold) -> None:
     run, when = fold.session, fold.ended_ns or fold.started_ns
     for task in run.graph.tasks.values():
         if task.status in TERMINAL and task.status is not TaskStatus.NOT_NEEDED:
-            last: Any = fold.stretches.get(task.id, [None])[-1]
-            agent = (last and last.agent) or task.assignee_agent_id or run.agent
+            last = fold.stretches.get(task.id, [Stretch("", 0)])[-1]
+            agent = last.agent or task.assignee_agent_id or run.agent
             outcome = {m.TASKS: 1, m.COMPLETED: int(task.status is TaskStatus.COMPLETED)}
-            _count(share, agent, (last and last.end_ns) or when, outcome)
+            _count(share, agent, last.end_ns or when, outcome)
     if fold.ended_ns and not run.graph.tasks and not run.waiting_for:
         _count(share, run.agent, when, {m.TASKS: 1, m.COMPLETED: int(run.stop_cause is None)})
     for name, value in run.scores.items():
-        if math.isfinite(millionths := value * 1e6):
+        if abs(millionths := value * 1e6) < 2**63:  # Not NaN, and exact in JSON.
             score = {m.SCORED + label(name): 1, m.SCORE + label(name): round(millionths)}
             _count(share, run.agent, when, score)
     for finding in finding_views(fold.story):
@@ -192,10 +197,20 @@ def _count(share: Share, agent: str, at_ns: int, cell: Cell) -> None:
         merge(share.cells[at_ns // MINUTE_NS, dimension, name], cell | {WEIGHT: 1})
 
 
-def _usage(span: Ended) -> Cell:
-    cell = {WEIGHT: 1, m.INPUT: span.input_tokens, m.OUTPUT: span.output_tokens}
-    if span.cost_usd < 0:
-        cell[m.UNPRICED] = 1
-    else:
-        cell[m.PRICED], cell[m.COST] = 1, round(span.cost_usd * 1e9)
-    return cell
+def _micros(some: list[Ended]) -> list[int]:
+    return [(span.end_ns - span.start_ns) // 1000 for span in some]
+
+
+def _usage(some: list[Ended]) -> Cell:
+    given = made = cost = priced = 0
+    for span in some:
+        given, made = given + span.input_tokens, made + span.output_tokens
+        if span.cost_usd >= 0:
+            cost, priced = cost + round(span.cost_usd * 1e9), priced + 1
+    return {
+        m.INPUT: given,
+        m.OUTPUT: made,
+        m.COST: cost,
+        m.PRICED: priced,
+        m.UNPRICED: len(some) - priced,
+    }

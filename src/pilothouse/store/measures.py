@@ -22,9 +22,12 @@ _RATIO = 1.04
 _PER_LOG = 1 / math.log(_RATIO)
 
 
-def timing(micros: int) -> Cell:
-    step = round(math.log(micros or 1) * _PER_LOG)
-    return {TIMED: 1, TIME: micros, str(step): 1}
+def timing(micros: list[int]) -> Cell:
+    cell = {TIMED: len(micros), TIME: sum(micros)}
+    for each in micros:
+        step = str(round(math.log(each or 1) * _PER_LOG))
+        cell[step] = cell.get(step, 0) + 1
+    return cell
 
 
 def percentiles(cell: Cell, *shares: float) -> list[float | None]:

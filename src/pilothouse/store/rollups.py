@@ -37,8 +37,11 @@ _SHARES = Statement(select(shares.c.owner, shares.c.data).where(among(shares.c.o
 
 
 def merge(into: Cell, cell: Mapping[str, int], sign: int = 1) -> Cell:
-    for measure, amount in cell.items():
-        into[measure] = into.get(measure, 0) + sign * amount
+    if sign == 1 and not into:
+        into.update(cell)
+    else:
+        for measure, amount in cell.items():
+            into[measure] = into.get(measure, 0) + sign * amount
     return into
 
 
