@@ -3,6 +3,7 @@ import { setServerTime } from "@/lib/clock";
 import { coalesce } from "@/lib/coalesce";
 import { withParams } from "@/lib/router";
 import { Store } from "@/lib/store";
+import { caller, identify } from "./caller";
 import { queries, refetch, type Schema } from "./client";
 import type { LiveSession } from "./session";
 
@@ -13,6 +14,8 @@ const LONGEST_RETRY = 3000;
 export const disconnected = new Store(false);
 /** Every pending request, in all sessions. Undefined until the server has answered. */
 export const pendingRequests = new Store<Schema["ApprovalView"][] | undefined>(undefined);
+/** The id of the latest alert. Undefined until the server has answered. */
+export const latestAlert = new Store<number | undefined>(undefined);
 
 let watched: LiveSession | null = null;
 let socket: WebSocket | undefined;
@@ -32,7 +35,8 @@ export function watch(session: LiveSession | null): void {
 }
 
 export function connect(): void {
-  drop();
+  hangUp();
+  if (caller.get() === null) return;
   const path = withParams("api/v1/live", { session: watched?.id, cursor: cursor?.toString() });
   socket = new WebSocket(new URL(path, document.baseURI.replace(/^http/, "ws")));
   socket.onmessage = ({ data }) => receive(JSON.parse(data as string) as Schema["LiveUpdate"]);
@@ -44,6 +48,7 @@ function receive(update: Schema["LiveUpdate"]): void {
   heardAt = Date.now();
   setServerTime(update.now_ms);
   if (update.approvals) pendingRequests.set(update.approvals);
+  latestAlert.set(update.alert);
   if (update.session) watched?.apply(update.session);
   if (disconnected.get()) void queries.invalidateQueries();
   else if (update.refetch_sessions || update.sessions.length) refreshSessions();
@@ -53,7 +58,9 @@ function receive(update: Schema["LiveUpdate"]): void {
 }
 
 function lose(): void {
-  drop();
+  hangUp();
+  // The server closes the socket when a sign-in ends or its role changes.
+  void identify();
   // One failure is routine after sleep, and not worth a banner.
   if (failures > 0) disconnected.set(true);
   retry = setTimeout(
@@ -62,7 +69,7 @@ function lose(): void {
   );
 }
 
-function drop(): void {
+export function hangUp(): void {
   clearTimeout(retry);
   if (!socket) return;
   const old = socket;

@@ -2,6 +2,7 @@ import "./app.css";
 
 import { Keyboard, MapPinOff, Search, Unplug } from "lucide-react";
 import { useEffect, useMemo, useState } from "react";
+import { AlertBanner } from "@/alerts/AlertBanner";
 import { connect, disconnected, watch } from "@/api/live";
 import { LiveSession } from "@/api/session";
 import { Link, navigate, sessionIdIn, useAddress } from "@/lib/router";
@@ -28,6 +29,7 @@ export function App() {
       <main>
         <ConnectionBanner />
         <DemoBanner />
+        <AlertBanner />
         <Boundary key={path}>{live ? <Workspace live={live} /> : <PageAt path={path} />}</Boundary>
       </main>
     </div>

@@ -4,7 +4,7 @@ import { SearchX, X } from "lucide-react";
 import { useMemo } from "react";
 import type { Schema } from "@/api/client";
 import { now } from "@/lib/clock";
-import { label } from "@/lib/format";
+import { dateTime, label } from "@/lib/format";
 import { navigate, setParams, useAddress } from "@/lib/router";
 import { Button, Empty, Failure, Loading, Page, SearchField, Segmented } from "@/ui";
 import { Connect } from "./Connect";
@@ -27,6 +27,11 @@ const PERIODS = {
 };
 /** Filters that a click on a row, or a link from another page, sets. */
 const CHIPS = ["agent", "label", "model", "tool", "since", "until"] as const;
+
+function chipText(name: string, values: string[]): string {
+  const time = name === "since" || name === "until" ? Date.parse(values[0]) : NaN;
+  return Number.isNaN(time) ? values.join(", ") : dateTime(time);
+}
 
 export function SessionsPage() {
   const { params } = useAddress();
@@ -85,7 +90,7 @@ export function SessionsPage() {
             label="Remove this filter"
             onClick={() => setParams({ [name]: null })}
           >
-            {label(name)}: {params.getAll(name).join(", ")}
+            {label(name)}: {chipText(name, params.getAll(name))}
           </Button>
         ))}
       </div>

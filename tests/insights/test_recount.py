@@ -1,0 +1,174 @@
+"""Whatever happens to spans and sessions, the roll-ups say what a plain recount does."""
+
+import math
+from collections import defaultdict
+from contextlib import closing
+from functools import partial
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import func, select
+
+from pilothouse.ingest import rolling
+from pilothouse.ingest.erase import remove_sessions, remove_traces
+from pilothouse.ingest.rolling import Roller
+from pilothouse.ingest.spans import SpanWriter
+from pilothouse.store import schema, spans
+from pilothouse.store.rollups import MINUTE_NS
+from pilothouse.store.state import SessionState
+from pilothouse.store.store import Store
+from pilothouse.views.insights import insights
+from tests.support.traces import START, decode, request, span
+
+FIRST = START // MINUTE_NS
+#: Either side of the edges of hours and days.
+MINUTES = [FIRST - FIRST % 1440 + n for n in (0, 1, 59, 60, 61, 1439, 1440, 2000, 2880, 3000)]
+CHAT = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 100}
+ROLES = [
+    {},
+    CHAT | {"gen_ai.request.model": "gpt-4o"},
+    CHAT | {"gen_ai.request.model": "home-made"},
+    {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look"},
+    {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "ann"},
+    CHAT | {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "bob"},
+    {"gen_ai.operation.name": "create_agent", "gen_ai.agent.name": "cy"},
+    {"pilothouse.kind": "human"},
+]
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    with closing(Store(tmp_path_factory.mktemp("store") / "p.db")) as opened:
+        yield opened
+
+
+@st.composite
+def histories(draw):
+    """Records in any order, some twice and some still running, among other things that happen."""
+    steps = draw(st.lists(st.sampled_from(["count", "count", "restart", "delete"]), max_size=8))
+    for trace in range(1, draw(st.integers(1, 3)) + 1):
+        labels = {"prompt": draw(st.sampled_from("AB"))}
+        for number in range(1, draw(st.integers(1, 6)) + 1):
+            named = draw(st.sampled_from([{}, {}, {"session.id": "a"}, {"session.id": "b"}]))
+            parent = draw(st.integers(1, number - 1)) if number > 1 else 0
+            end = draw(st.sampled_from(MINUTES)) * MINUTE_NS + 5
+            make = partial(span, number, parent, draw(st.sampled_from(ROLES)) | named)
+            start = end - draw(st.integers(1, 10**5)) * 10**6
+            make = partial(make, trace_id=bytes([trace]) * 16, start_time_unix_nano=start)
+            error = draw(st.sampled_from([None, None, "no disk", "no route"]))
+            records = [make(end_time_unix_nano=end, error=error)] * draw(st.integers(1, 2))
+            records += [make(running=True)] * draw(st.integers(0, 1))
+            steps += [request(record, resource=labels) for record in records]
+    return draw(st.permutations(steps))
+
+
+def catch_up(roller):
+    while roller.behind:
+        roller.advance()
+
+
+def delete(store, limit=None):
+    keys = select(schema.sessions.c.key).limit(limit)
+    store.writer.submit(lambda w: remove_sessions(w, w.db.scalars(keys).all())).result()
+
+
+def send(store, body):
+    decoded = decode(body)
+    job = partial(SpanWriter().store, rows=decoded.rows, records=decoded.spans, lifted={})
+    store.writer.submit(partial(job, watched=False)).result()
+
+
+def recount(db, by, minutes):
+    """For each group: its spans, and those of them that its latency is of."""
+    groups, timed = defaultdict(list), defaultdict(list)
+    for session in db.execute(select(schema.sessions)).all():
+        prompt = SessionState.load(session.state).all_labels["prompt"]
+        for row in db.execute(spans.of_session(session.key, schema.spans)):
+            name, belongs, is_timed = {
+                "agent": (row.agent, True, row.kind == "agent" or not row.parent_id),
+                "tool": (row.name, row.kind == "tool", True),
+                "model": (row.model, row.kind == "llm" or row.counted, row.kind == "llm"),
+                "label:prompt": (prompt, True, not row.parent_id),
+            }[by]
+            tells = row.kind not in ("other", "handoff") or row.counted or not row.parent_id
+            if belongs and tells and row.end_ns // MINUTE_NS in minutes:
+                groups[name].append(row)
+                timed[name] += [(row.end_ns - row.start_ns) / 1e6] * is_timed
+    return groups, timed
+
+
+def check(figures, rows, times):
+    calls = [row for row in rows if row.kind in ("llm", "tool")]
+    roots = [row for row in rows if not row.parent_id]
+    counted = [row for row in rows if row.counted]
+    costs = [row.cost_usd for row in counted if row.cost_usd >= 0]
+    assert figures.calls == len(calls)
+    assert figures.errors == sum(row.status == "error" for row in calls)
+    assert figures.tasks == len(roots)
+    done = sum(row.status == "ok" for row in roots)
+    assert figures.completion_rate == (done / len(roots) if roots else None)
+    assert figures.input_tokens == sum(row.input_tokens for row in counted)
+    assert figures.cost_usd == (pytest.approx(sum(costs)) if costs else None)
+    assert figures.unpriced_calls == len(counted) - len(costs)
+    assert figures.wait_ms == sum((r.end_ns - r.start_ns) / 1e6 for r in rows if r.kind == "human")
+    assert figures.timed == len(times)
+    if times:
+        assert figures.mean_ms == pytest.approx(sum(times) / len(times))
+        for share, found in ((0.5, figures.p50_ms), (0.95, figures.p95_ms)):
+            exact = sorted(times)[math.ceil(share * len(times)) - 1]
+            assert found == pytest.approx(exact, rel=0.02)
+
+
+@settings(max_examples=60)
+@given(history=histories(), edges=st.sets(st.sampled_from(MINUTES), min_size=2, max_size=2))
+def test_roll_ups_equal_a_recount(store, history, edges):
+    delete(store)
+    roller = Roller(store, lambda: False)
+    for step in history:
+        if step == "count":
+            catch_up(roller)
+        elif step == "restart":
+            roller = Roller(store, lambda: False)
+        elif step == "delete":
+            delete(store, 1)
+        else:
+            send(store, step)
+    catch_up(roller)
+
+    with store.snapshot() as db:
+        for by in ("agent", "tool", "model", "label:prompt"):
+            for minutes in (range(*sorted(edges)), range(MINUTES[0], MINUTES[-1] + 1)):
+                found = insights(db, by, minutes, 50, behind=False)
+                groups, timed = recount(db, by, minutes)
+                assert {group.name for group in found.groups} == set(groups)
+                for group in found.groups:
+                    check(group.figures, groups[group.name], timed[group.name])
+                    assert sum(p.figures.calls for p in group.series) == group.figures.calls
+        failed = db.execute(
+            select(schema.spans)
+            .join(schema.traces, schema.traces.c.key == schema.spans.c.trace)
+            .where(schema.traces.c.session > 0, schema.spans.c.status == "error")
+        ).all()
+        above = {(row.trace, row.parent_id) for row in failed}
+        first = sum((row.trace, row.span_id) not in above for row in failed)
+        assert sum(cause.count for cause in found.causes) == first
+
+    store.writer.submit(lambda w: remove_traces(w, schema.traces.c.session == 0)).result()
+    delete(store)
+    with store.snapshot() as db:
+        for table in (schema.rollups, schema.shares):
+            assert db.scalar(select(func.count()).select_from(table)) == 0
+
+
+def test_a_session_deleted_while_it_is_being_counted_leaves_nothing(store, monkeypatch):
+    def count_then_delete(*args, **options):
+        count_spans(*args, **options)
+        delete(store)
+
+    count_spans = rolling.counting.count_spans
+    monkeypatch.setattr(rolling.counting, "count_spans", count_then_delete)
+    send(store, request(span(1, attrs=ROLES[1])))
+    catch_up(Roller(store, lambda: False))
+    with store.snapshot() as db:
+        assert db.execute(select(schema.rollups)).all() == []
