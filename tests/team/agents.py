@@ -75,3 +75,18 @@ async def echo(prompt):
 
 
 guarded = pilothouse.wrap(clerk, approve="delete_*", budget=pilothouse.Budget(model_calls=2))
+
+
+def __getattr__(name):
+    """`graph` is built only for the process that hosts it, since LangGraph is slow to import."""
+    if name != "graph":
+        raise AttributeError(name)
+    from langgraph.checkpoint.memory import InMemorySaver
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.types import interrupt
+
+    builder = StateGraph(MessagesState)
+    builder.add_node("Reader", lambda s: {"messages": [("ai", f"read {s['messages'][-1].text}")]})
+    builder.add_node("Search", lambda _: {"messages": [("ai", f"heard {interrupt('Go on?')}")]})
+    builder.add_edge(START, "Reader").add_edge("Reader", "Search")
+    return builder.compile(checkpointer=InMemorySaver())

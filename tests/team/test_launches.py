@@ -267,3 +267,23 @@ def test_a_crash_ends_the_task_and_a_new_run_resets_the_results(server, tmp_path
     assert server.get("/last_task_results") == []
     assert server.get("/agent_status")["task_active"]
     (tmp_path / "go").touch()
+
+
+def test_a_graphs_own_interrupt_is_feedback_and_each_task_gets_its_own_thread(tmp_path):
+    with Server(tmp_path, "--agent", f"{AGENTS}:graph") as server:
+        stream(server, "this")
+        assert [node["data"]["id"] for node in asking(server, "Search")["data"]] == [
+            "reader",
+            "search",
+        ]
+        resolve(server, "Search", "Yes").ok()
+        until(lambda: server.get("/agent_status") == IDLE)
+        assert [each["message"] for each in server.get("/last_task_results")] == [
+            "read this",
+            "heard Yes",
+        ]
+
+        launched = launch(server, tasks=[task("a", "Apples"), task("b", "Pears")])
+        for request in until(lambda: len(asked := server.approvals()) == 2 and asked):
+            server.answer(request, answer=request["task_id"])
+        assert ended(server, launched)["output"] == "heard a\n\nheard b"

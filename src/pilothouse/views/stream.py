@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from pilothouse.model.spans import SpanStatus
@@ -21,6 +21,8 @@ class Turn(NamedTuple):
     end_ns: int
     agent: str
     status: str
+    span_id: str
+    parent_id: str
     #: Where its span is kept.
     record: int
 
@@ -65,12 +67,12 @@ def agent_id(name: str) -> str:
     return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|[\s-]+", "_", name.strip()).lower()
 
 
-def stream_status(turns: Sequence[Turn], lead: str, asker: str | None, now_ns: int) -> StreamStatus:
-    """Of a live run. `turns` are in order of start, and `lead` is the run's own agent.
+def stream_status(turns: Sequence[Turn], asker: str | None, now_ns: int) -> StreamStatus:
+    """Of a live run. `turns` are in order of start.
 
     `asker` is who waits for a person, if anyone does.
     """
-    # An agent that only holds the others is not one of them.
+    lead = _lead(turns)
     turns = [turn for turn in turns if turn.agent != lead] or turns
     still_open = [turn for turn in turns if not turn.end_ns]
     asking = [turn for turn in turns if turn.agent == asker]
@@ -107,10 +109,18 @@ def stream_status(turns: Sequence[Turn], lead: str, asker: str | None, now_ns: i
     )
 
 
-def stream_messages(said: Sequence[tuple[str, str]], lead: str) -> list[AgentMessage]:
-    """From each agent and its output, in order of end. The lead is left out if it only repeats."""
+def stream_messages(turns: Sequence[Turn], outputs: Mapping[int, str]) -> list[AgentMessage]:
+    """In order of end; `outputs` is by record. The lead is left out where it only repeats."""
     messages: list[AgentMessage] = []
-    for agent, text in said:
-        if text and not (agent == lead and messages and messages[-1].message == text):
-            messages.append(AgentMessage(agent=agent, message=text))
+    lead = _lead(turns)
+    for turn in sorted(turns, key=lambda turn: turn.end_ns):
+        text = outputs.get(turn.record)
+        if text and not (turn.agent == lead and messages and messages[-1].message == text):
+            messages.append(AgentMessage(agent=turn.agent, message=text))
     return messages
+
+
+def _lead(turns: Sequence[Turn]) -> str | None:
+    """The first agent, if the others work inside it, as the nodes of a graph do."""
+    holds_others = any(turn.parent_id == turns[0].span_id for turn in turns)
+    return turns[0].agent if holds_others else None

@@ -21,7 +21,7 @@ from pilothouse.otlp.values import as_dict
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import AnswerRequest
 from pilothouse.server.routes.approvals import answer_approval
-from pilothouse.server.services import Server, Services
+from pilothouse.server.services import Server
 from pilothouse.store import blocks, controls, launches, runs, schema, sessions, spans
 from pilothouse.store.controls import ApprovalState
 from pilothouse.store.errors import Conflict
@@ -54,7 +54,7 @@ class Said(Shape):
 class _Latest:
     """A session's latest run. It is false if there is none."""
 
-    def __init__(self, server: Services, db: Connection, author: str, session_id: str) -> None:
+    def __init__(self, db: Connection, author: str, session_id: str) -> None:
         self._db = db
         session = (
             sessions.get(db, session_id) if session_id else launches.latest_session(db, author)
@@ -63,8 +63,6 @@ class _Latest:
         if session and self.found:
             self._session: Row[Any] = session
             self.run = self.found[0]
-            with server.reads.folds.of(db, self.run.key, self.run.event_count) as fold:
-                self.lead = fold.session.agent
 
     def __bool__(self) -> bool:
         return bool(self.found)
@@ -96,25 +94,25 @@ async def run_agent_stream(server: Server, author: Author, body: Prompt, reply: 
 @router.get("/agent_status")
 def agent_status(server: Server, author: Author, session_id: str = "") -> StreamStatus:
     with server.store.snapshot() as db:
-        latest = _Latest(server, db, author, session_id)
+        latest = _Latest(db, author, session_id)
         if not (latest and latest.run.claimed_ns):
             return StreamStatus()
         asker = next((request.agent for request in latest.requests()), None)
-        return stream.stream_status(latest.turns(), latest.lead, asker, time.time_ns())
+        return stream.stream_status(latest.turns(), asker, time.time_ns())
 
 
 @router.get("/last_task_results")
 def last_task_results(server: Server, author: Author, session_id: str = "") -> list[AgentMessage]:
     """What each agent has said so far, oldest first."""
     with server.store.snapshot() as db:
-        if not (latest := _Latest(server, db, author, session_id)):
+        if not (latest := _Latest(db, author, session_id)):
             return []
-        turns = sorted((turn for turn in latest.turns() if turn.end_ns), key=lambda t: t.end_ns)
+        turns = latest.turns()
         outputs = {
             number: to_text(as_dict(Span.FromString(raw).attributes).get(Attr.OUTPUT))
-            for number, (_, raw) in blocks.fetch(db, [turn.record for turn in turns])
+            for number, (_, raw) in blocks.fetch(db, [t.record for t in turns if t.end_ns])
         }
-    return stream.stream_messages([(t.agent, outputs[t.record]) for t in turns], latest.lead)
+    return stream.stream_messages(turns, outputs)
 
 
 @router.post("/resolve_feedback")
@@ -122,11 +120,11 @@ async def resolve_feedback(server: Server, author: Author, body: Feedback) -> Sa
     """A bare "no" refuses. Any other text answers a question; an approval takes only yes or no."""
 
     def find(db: Connection) -> ApprovalView:
-        latest = _Latest(server, db, author, body.session_id)
+        latest = _Latest(db, author, body.session_id)
         requests, wanted = latest.requests() if latest else [], stream.agent_id(body.agent)
         for request in requests:
             # A graph's interrupt is asked by the graph, for the node that ran last.
-            shown = stream.stream_status(latest.turns(), latest.lead, request.agent, 0)
+            shown = stream.stream_status(latest.turns(), request.agent, 0)
             if wanted in map(stream.agent_id, (request.agent, shown.current_agent)):
                 return request
         others = f" {requests[0].agent} has." if requests else ""
