@@ -17,6 +17,12 @@ BODY = "Zq7x" * 9
 SECRETS = [
     *(prefix + BODY for prefix in ("sk-", "sk-proj-", "sk-ant-api03-", "ghp_", "hf_", "gsk_")),
     *(prefix + BODY for prefix in ("AIza", "xoxb-12-", "sk_live_", "Bearer ", "OPENAI_API_KEY=")),
+    *(name + BODY for name in ("ACCESS_TOKEN=", "AWS_SESSION_TOKEN=", "X-Api-key:   ")),
+    *(name + BODY for name in ("SECRET_KEY = '", "api_key: str = '", "db;Password=", "Bearer%20")),
+    *(colour + "sk-" + BODY for colour in ("\x1b[1m", "\x1b[01;31m", "\x1b[K")),
+    f'"clientSecret": "{BODY}"',
+    f'"password": "é {BODY}!"',
+    f"Bearer 1\\/{BODY}",
     "AKIA" + "ZQ7X" * 4,
     f"eyJ{BODY}.{BODY}.{BODY}",
     f"postgres://app:{BODY}@db/shop",
@@ -50,6 +56,11 @@ def test_a_secret_is_masked_in_any_text_and_json_stays_valid(secret, before, gap
         "the bearer responsibilities remain",
         "api_key=os.environ['OPENAI_API_KEY']",
         "http://localhost:8080/users/@ada",
+        'connect(password=password, key=input("Password: "), other="x")',
+        "password=hash_sha256(text)",
+        '{"Your password:": "what?"}',
+        "SK-2027-ORDER-0123456789 for Asia0123456789ABCDEF",
+        '{"password": {"type": "string"}, "prompt": "Password:", "api_key": 1234567890123456}',
         "QUJD+AKIA" + "ZQ7X" * 9,
     ],
 )
@@ -70,8 +81,11 @@ def test_every_place_in_a_span():
     assert decoded.rows[0].name == f"GET {MASK}"
 
 
-def test_a_credential_is_known_by_its_attribute():
-    decoded = decode(request(span(1, 0, {"http.request.header.x-api-key": ["hunter2"]})))
+@pytest.mark.parametrize(
+    "key", ["header.x-api-key", "header.X-API-Key", "OPENAI_API_KEY", "Cookie", "accessToken"]
+)
+def test_a_credential_is_known_by_its_attribute(key):
+    decoded = decode(request(span(1, 0, {key: ["hunter2"]})))
     assert b"hunter2" not in wire.pack(decoded.spans)
 
 

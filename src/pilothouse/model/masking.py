@@ -120,7 +120,7 @@ class Masker:
         held = value.WhichOneof("value")
         if held in ("int_value", "double_value", "bool_value", None):
             return
-        if key.endswith(CREDENTIAL_KEYS):
+        if key.lower().endswith(CREDENTIAL_KEYS):
             value.string_value = MASK
         elif content or (
             short and _is_descriptive(key) and value.ByteSize() <= _MAX_DESCRIPTIVE_BYTES
