@@ -173,6 +173,15 @@ def test_terms_are_checked_against_the_request(shared, agent):
     assert agent.control()["top_up"] == {"tokens": 500}
 
 
+def test_an_edit_neither_sends_a_mask_nor_keeps_a_secret(shared, agent, name):
+    asked = agent.ask(arguments={"headers": {"key": KEY, "tries": 1}, "password": "old"})
+    refused = shared.answer(asked, arguments={"headers": {"key": "[masked]", "tries": 2}})
+    assert (refused.status, "'headers'" in refused.json()["detail"]) == (422, True)
+    shared.answer(asked, arguments={"password": "open sesame"}).ok()
+    assert agent.control()["arguments"] == {"password": "open sesame"}
+    assert b"sesame" not in shared.request("GET", session_path(name, "/export")).body
+
+
 def test_what_can_never_be_stored_is_said_so(shared, agent):
     assert "protobuf" in agent.batch(spans=b"\xff").rejected
     nameless = agent.event(run_paused={})
