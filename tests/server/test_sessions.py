@@ -83,6 +83,8 @@ def test_search_and_filters(server):
         ({"q": "parc*"}, ["s2", "s1"]),
         ({"q": "timed fetch"}, ["s3"]),
         ({"q": "%"}, []),
+        ({"q": "cafe - order"}, ["s1"]),
+        ({"q": '"red parc"*'}, ["s1"]),
         ({"status": ["failed", "lost"]}, ["s3"]),
         ({"agent": "clerk", "tool": "refund"}, ["s1"]),
         ({"agent": "clerk", "model": "gpt-4o"}, []),
@@ -107,6 +109,24 @@ def test_search_for_a_word_in_thousands_of_traces(shared, name):
     shared.send_traces(request(*(span(1, 0, attrs, trace_id=os.urandom(16)) for _ in range(2100))))
     shared.wait_until_indexed()
     assert ids(shared.sessions(q="aardvark")) == [name]
+
+
+def test_search_pages_reach_sessions_far_down_the_list(shared, name):
+    for n in range(20):
+        say(shared, f"{name}-{n}", f"all{name} " + f"few{name}" * (n in (0, 1, 18)), START + n)
+    shared.wait_until_indexed()
+    for word, numbers in (("all", range(19, -1, -1)), ("few", (18, 1, 0))):
+        found, cursor = [], ""
+        while cursor is not None:
+            page = shared.get("/api/v1/sessions", q=word + name, limit=1, cursor=cursor)
+            found, cursor = found + ids(page["items"]), page["next_cursor"]
+        assert found == [f"{name}-{n}" for n in numbers]
+
+
+@pytest.mark.parametrize("part", ["events", "controls", "interventions", "findings"])
+def test_an_empty_cursor_is_the_start(shared, name, part):
+    say(shared, name, "hello")
+    assert shared.get(session_path(name, f"/{part}"), cursor="")["items"] == []
 
 
 @pytest.mark.parametrize("query", ["cursor=x", "limit=0", "status=odd", "label=x", "since=soon"])

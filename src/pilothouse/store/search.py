@@ -5,7 +5,7 @@ record number instead, and a deletion builds the shards that it touches again.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -21,7 +21,7 @@ MAX_TERMS = 32
 
 # These scripts put no spaces between words, so each character is indexed as one.
 _UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af])")
-_TERM = re.compile(r'"([^"]*)"|(\S+)')
+_TERM = re.compile(r'"([^"]*)"(\*?)|(\S+)')
 _TRACE_BITS = 40
 
 
@@ -31,10 +31,12 @@ def shard_of(block: int) -> int:
 
 def terms(query: str) -> list[str]:
     """A user's query as its words and quoted phrases."""
-    found = [phrase or word for phrase, word in _TERM.findall(query.replace("\0", " "))]
+    found = [term for parts in _TERM.findall(query.replace("\0", " ")) if (term := "".join(parts))]
     if len(found) > MAX_TERMS:
         raise UsageError(f"The search has {len(found)} words; the limit is {MAX_TERMS}.")
-    return [term for term in found if term.strip()]
+    # The index holds no punctuation, so a dash between words would rule out every session.
+    words = [term for term in found if any(map(str.isalnum, term))]
+    return words or [term for term in found if term.strip()]
 
 
 class SearchIndex:
@@ -47,12 +49,14 @@ class SearchIndex:
             #: The last block that is indexed.
             self.position: int = db.exec_driver_sql("SELECT position FROM progress").scalar_one()
 
-    def find(self, term: str) -> set[int]:
+    def find(self, term: str, shards: Container[int] | None = None) -> set[int]:
         """The keys of the traces that hold the term: whole words, unless it ends in `*`."""
         phrase = '"{}"{}'.format(_spaced(term).replace('"', " "), "*" * term.endswith("*"))
         found: set[int] = set()
         with self.engine.begin() as db:
             for table in _tables(db):
+                if shards is not None and int(table.removeprefix("shard_")) not in shards:
+                    continue
                 keys = db.exec_driver_sql(
                     f"SELECT json_group_array(rowid & {2**_TRACE_BITS - 1}) "
                     f"FROM {table} WHERE {table} MATCH ?",

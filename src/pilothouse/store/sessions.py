@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, or_, select
@@ -10,9 +11,11 @@ from pilothouse.store.dialect import among
 from pilothouse.store.errors import NotFound
 from pilothouse.store.paging import Rows, page
 from pilothouse.store.schema import sessions, tags, traces
-from pilothouse.store.search import SearchIndex, terms
+from pilothouse.store.search import SearchIndex, shard_of, terms
 
 _FEW_MATCHES = 2000
+_LEADING_PAGES = 4
+_ORDER = (sessions.c.attention, sessions.c.active_ns, sessions.c.key)
 _BY_ID = select(sessions).where(sessions.c.id == bindparam("id"))
 _CHANGED = (
     select(sessions).where(sessions.c.version > bindparam("cursor")).limit(bindparam("limit"))
@@ -55,22 +58,38 @@ def search(
     db: Connection, index: SearchIndex, filters: Filters, limit: int, cursor: str | None
 ) -> tuple[Rows, str | None]:
     """Those that need a person first, then the latest to start a run or trace."""
-    query = select(sessions).where(*(_holds(index, term) for term in terms(filters.text)))
+    query = select(sessions)
     if filters.statuses:
         query = query.where(sessions.c.status.in_(filters.statuses))
     for tag in filters.tags:
         query = query.where(exists().where(tags.c.session == sessions.c.key, tags.c.tag == tag))
     if filters.since_ns is not None:
-        query = query.where(sessions.c.active_ns >= filters.since_ns)
+        query = query.where(sessions.c.last_ns >= filters.since_ns)
     if filters.until_ns is not None:
         query = query.where(sessions.c.started_ns < filters.until_ns)
-    order = (sessions.c.attention, sessions.c.active_ns, sessions.c.key)
-    return page(db, query, order, limit, cursor, descending=True)
+    paged = partial(page, db, order=_ORDER, cursor=cursor, descending=True)
+    if words := terms(filters.text):
+        # Common words cost the most to look up, but fill a page from the first few sessions,
+        # whose text lies in few shards.
+        leading, more = paged(query.with_only_columns(*_ORDER), limit=_LEADING_PAGES * limit)
+        keys = [row.key for row in leading]
+        shards = _shards_of(db, keys)
+        holding = query.where(*(_holds(index, word, shards) for word in words))
+        rows, following = paged(holding.where(among(sessions.c.key, keys)), limit=limit)
+        if following or not more:
+            return rows, following
+    return paged(query.where(*(_holds(index, word) for word in words)), limit=limit)
 
 
-def _holds(index: SearchIndex, term: str) -> ColumnElement[bool]:
+def _shards_of(db: Connection, keys: Sequence[int]) -> set[int]:
+    ranges = select(func.min(traces.c.first_block), func.max(traces.c.last_block))
+    found = db.execute(ranges.where(among(traces.c.session, keys)).group_by(traces.c.session))
+    return {shard for first, last in found for shard in range(shard_of(first), shard_of(last) + 1)}
+
+
+def _holds(index: SearchIndex, term: str, shards: set[int] | None = None) -> ColumnElement[bool]:
     part = term.rstrip("*") or term
-    found = sorted(index.find(term))
+    found = sorted(index.find(term, shards))
     in_spans: ColumnElement[bool]
     if len(found) <= _FEW_MATCHES:
         in_spans = sessions.c.key.in_(select(traces.c.session).where(among(traces.c.key, found)))
