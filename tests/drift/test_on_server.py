@@ -244,3 +244,20 @@ def test_calibrate_learns_from_good_sessions_and_the_server_uses_it(server, tmp_
     assert calibrate("--agent", "ops/tidy", "--forget")[0] == 0
     send(server, *run("later", 30))
     assert findings(server, "later") == []
+
+
+def test_an_export_keeps_the_mark_and_dismissals(server):
+    trace = Trace("exported")
+    send(server, *(trace.call() for _ in range(4)), trace.root())
+    [found] = findings(server, "exported")
+    server.request("POST", session_path("exported", f"/findings/{found['id']}/dismiss")).ok()
+    mark = server.request("PUT", session_path("exported", "/mark"), {"mark": "bad"}).ok()
+    before = findings(server, "exported")
+    export = server.request("GET", session_path("exported", "/export")).body
+    server.request("DELETE", session_path("exported")).ok()
+    for _ in range(2):
+        assert server.request("POST", "/api/v1/import", export).ok()["rejected"] == 0
+        server.wait_until_indexed()
+        assert findings(server, "exported") == before
+        assert server.get(session_path("exported", "/mark")) == mark
+        assert server.session("exported")["open_drift"] == 0

@@ -30,7 +30,7 @@ _SIGNALS = {
 }
 #: As Grafana Tempo and protobuf's own printers write them.
 _OTHER_NAMES = {"batches": "resourceSpans", "resource_spans": "resourceSpans"}
-_EXPORTED = ("pilothouse_export", "event", "control", "lost_trace", "note")
+_EXPORTED = ("pilothouse_export", "event", "control", "lost_trace", "note", "review", "task_score")
 _SOMETHING = re.compile(r"[^\s\ufeff]")
 _KINDS = "a Pilothouse export, OTLP, an event log or a session log"
 

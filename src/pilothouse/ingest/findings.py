@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import Any, Self
 
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import Connection, Row, delete, func, select, update
 
 from pilothouse.ingest.controls import seal, send
 from pilothouse.ingest.events import refresh
@@ -11,9 +12,10 @@ from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.masking import Masker
+from pilothouse.model.text import clean
 from pilothouse.store import runs, schema, sessions
 from pilothouse.store.dialect import among, upsert
-from pilothouse.store.drift import findings_of
+from pilothouse.store.drift import dismissals_of, findings_of, mark_of
 from pilothouse.store.schema import dismissals, findings, marks, traces
 from pilothouse.store.writer import Write
 from pilothouse.views.findings import FindingView
@@ -96,6 +98,71 @@ def mark(write: Write, session_id: str, verdict: str | None, author: str) -> Non
     else:
         write.db.execute(delete(marks).where(marks.c.session == key))
     _recount(write, (), key)
+
+
+@dataclass(frozen=True, slots=True)
+class Review:
+    """What people said of a session, as an export holds it."""
+
+    session_id: str
+    #: The verdict, its author and its time.
+    mark: tuple[str, str, int] | None
+    #: Each is a trace's id (empty for a run's finding), a finding's id, an author and a time.
+    dismissed: list[tuple[str, str, str, int]]
+
+    @classmethod
+    def from_export(cls, line: dict[str, Any]) -> Self:
+        def said(item: dict[str, Any]) -> tuple[str, int]:
+            return clean(item["author"]), int(item["time_ns"]) % 2**63
+
+        if (given := line["mark"]) and given["mark"] not in ("good", "bad"):
+            raise ValueError("a mark is good or bad")
+        return cls(
+            clean(line["session_id"]),
+            (given["mark"], *said(given)) if given else None,
+            [(clean(d["trace_id"]), clean(d["finding"]), *said(d)) for d in line["dismissed"]],
+        )
+
+
+def to_export(db: Connection, session: Row[Any]) -> dict[str, Any] | None:
+    """The server's findings are left out: reading the spans gives them again, with the same ids."""
+    given, rows = mark_of(db, session.key), dismissals_of(db, session)
+    if not (given or rows):
+        return None
+    named = select(traces.c.key, traces.c.id).where(among(traces.c.key, (r.trace for r in rows)))
+    ids = {row.key: row.id for row in db.execute(named)}
+    verdict = given and {
+        "mark": given.mark,
+        "author": given.author,
+        "time_ns": str(given.marked_ns),
+    }
+    dismissed = [
+        {
+            "trace_id": ids.get(row.trace, ""),
+            "finding": row.finding,
+            "author": row.author,
+            "time_ns": str(row.dismissed_ns),
+        }
+        for row in rows
+    ]
+    return {"session_id": session.id, "mark": verdict, "dismissed": dismissed}
+
+
+def restore(write: Write, review: Review) -> None:
+    """A mark that the session has here already stays."""
+    db = write.db
+    if not (session := sessions.find(db, review.session_id)):
+        return
+    if review.mark and not mark_of(db, session.key):
+        _MARK.run_many(db, [(session.key, *review.mark)])
+    own = select(traces.c.id, traces.c.key).where(
+        among(traces.c.id, (d[0] for d in review.dismissed))
+    )
+    keys = {row.id: row.key for row in db.execute(own)}
+    for trace_id, *said in review.dismissed:
+        owner = (0, keys[trace_id]) if trace_id in keys else (session.key, 0)
+        _DISMISS.run_many(db, [(*owner, *said)])
+    _recount(write, keys.values(), session.key)
 
 
 def _values(write: Write, trace: int, dated: Dated) -> tuple[object, ...]:

@@ -15,7 +15,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from sqlalchemy import Connection, select, update
 
-from pilothouse.ingest import liveness, notes
+from pilothouse.ingest import findings, liveness, notes, scores
 from pilothouse.ingest.controls import ADD_CONTROL, ADD_RECEIPT, RUN_ENDED, Sealed, seal
 from pilothouse.ingest.intake import Accepted, Intake
 from pilothouse.ingest.ledger import Ledger
@@ -28,6 +28,7 @@ from pilothouse.store import blobs, blocks, controls, runs, sessions
 from pilothouse.store.controls import Stage
 from pilothouse.store.notes import of_session as stored_notes
 from pilothouse.store.schema import approvals, logs, spans, traces
+from pilothouse.store.scores import of_session as stored_scores
 from pilothouse.store.state import Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
@@ -43,7 +44,8 @@ def export(db: Connection, session_id: str) -> Iterator[bytes]:
 
 
 def _lines(db: Connection, session_id: str) -> Iterator[dict[str, Any]]:
-    key = sessions.get(db, session_id).key
+    session = sessions.get(db, session_id)
+    key = session.key
     yield {"pilothouse_export": FORMAT, "session_id": session_id}
     for table, request in ((spans, ExportTraceServiceRequest), (logs, ExportLogsServiceRequest)):
         query = select(table.c.record, table.c.trace).join(traces, traces.c.key == table.c.trace)
@@ -61,6 +63,10 @@ def _lines(db: Connection, session_id: str) -> Iterator[dict[str, Any]]:
         yield {"control": {"message": orjson.loads(row.message), "receipts": said, **times}}
     for row in stored_notes(db, key):
         yield {"note": notes.to_export(session_id, row)}
+    if review := findings.to_export(db, session):
+        yield {"review": review}
+    for row in stored_scores(db, key):
+        yield {"task_score": scores.to_export(row)}
 
 
 def _packed(db: Connection, owners: dict[int, int], *, whole: bool) -> Iterator[bytes]:
@@ -91,6 +97,8 @@ class _Parsed:
     controls: list[_PastControl] = field(default_factory=list)
     #: Each after its session's id.
     written: list[tuple[str, notes.Note]] = field(default_factory=list)
+    scored: list[scores.Score] = field(default_factory=list)
+    reviews: list[findings.Review] = field(default_factory=list)
     lost: list[str] = field(default_factory=list)
     rejected: Rejections = field(default_factory=Rejections)
 
@@ -145,10 +153,14 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
             parsed.controls.append(_PastControl(seal(sent, masker), sent.approval_id, times, said))
         case {"note": note}:
             parsed.written.append(notes.from_export(note, masker))
+        case {"task_score": score}:
+            parsed.scored.append(scores.from_export(score))
+        case {"review": review}:
+            parsed.reviews.append(findings.Review.from_export(review))
         case {"pilothouse_export": _}:
             pass
         case _:
-            raise ValueError("it holds no spans, log records, event, control or note")
+            raise ValueError("it holds no spans, log records, event, control, note or score")
 
 
 def _store_rest(write: Write, parsed: _Parsed) -> None:
@@ -157,9 +169,13 @@ def _store_rest(write: Write, parsed: _Parsed) -> None:
     ledger.save()
     for control in parsed.controls:
         _store_control(write, control)
+    for score in parsed.scored:
+        scores.save(write, score, replace=False)
     for session_id, note in parsed.written:
         if sessions.find(write.db, session_id):
             notes.add(write, session_id, note)
+    for review in parsed.reviews:
+        findings.restore(write, review)
 
 
 def _store_control(write: Write, control: _PastControl) -> None:
