@@ -98,6 +98,10 @@ def names(server, session_id):
     return {span["name"] for span in server.spans(session_id)}
 
 
+def forwards(server, session_id):
+    return [s["status"] for s in server.spans(session_id) if s["name"] == "a2a.relay.forward"]
+
+
 async def pause(server, session_id):
     await eventually(lambda: server.session(session_id))
     await in_thread(server.wait_for_receipt, server.control(session_id, "pause"))
@@ -107,7 +111,11 @@ async def test_a_pause_holds_only_that_sessions_messages(mounted, peers, boss, c
     async with pilothouse.watch("team", session_id=context, client=client):
         await pause(mounted, context)
         held = in_thread(boss.send, "v1.0", "held", context)
-        await eventually(lambda: "a2a.relay.forward" in names(mounted, context))
+        async with await boss.client("v1.0") as sdk:
+            given_up = asyncio.ensure_future(anext(sdk.send_message(sdk_request("gone", context))))
+            await eventually(lambda: len(forwards(mounted, context)) == 2)
+            given_up.cancel()
+        await eventually(lambda: "cancelled" in forwards(mounted, context))
         assert "task" in boss.send("v1.0", "elsewhere")["result"]
         assert not held.done() and peers.agent.texts(context) == []
         mounted.control(context, "resume")
@@ -131,9 +139,7 @@ async def test_a_cancel_stops_every_remote_task_of_the_session(
             await eventually(lambda: len(peers.agent.texts(context)) == 2)
             await pause(mounted, context)
             held = in_thread(boss.send, "v1.0", "held", context)
-            await eventually(
-                lambda: [s["name"] for s in mounted.spans(context)].count("a2a.relay.forward") == 3
-            )
+            await eventually(lambda: len(forwards(mounted, context)) == 3)
             mounted.control(context, "cancel")
             await asyncio.Event().wait()
 

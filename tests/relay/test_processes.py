@@ -1,12 +1,15 @@
 """The relay alone, and the mounted one across a restart."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from pilothouse.model.errors import UsageError
 from pilothouse.relay.peers import Peer
 from pilothouse.relay.topology import chosen
-from tests.support.relay import RelayAlone, Sender, failure
+from tests.support.relay import RelayAlone, Sender, failure, message
 from tests.support.server import Server
+from tests.support.waiting import until
 
 ADMIN = {"Authorization": "Bearer let-me-in"}
 
@@ -23,8 +26,15 @@ def test_alone_it_keeps_an_allow_list_and_exports(tmp_path, mounted, peers, cont
         b = Sender(relay, "b", "checker", f"{peers.url}/1.0/", admin=ADMIN)
         assert "task" in a.send("b", "private words", context)["result"]
         assert failure(b.send("a", "back", context)) == (-32010, "topology_violation")
-        relay.stop()
+        with ThreadPoolExecutor() as pool:
+            params = {"message": message("wait", f"{context}-open")}
+            stream = pool.submit(a.post, "b", "SendStreamingMessage", params)
+            until(lambda: peers.agent.texts(f"{context}-open"))
+            relay.stop()
+            assert b"-32013" in stream.result().body and "Traceback" not in relay.output
 
+    peers.agent.release.add(f"{context}-open")
+    mounted.wait_for_session(f"{context}-open", status="cancelled")
     assert mounted.wait_for_session(context, span_count=3)["agents"] == ["a", "b"]
     spans = [mounted.span(context, span["span_id"]) for span in mounted.spans(context)]
     assert [span["name"] for span in spans] == ["a2a.relay.forward", "a2a.task", "a2a.relay.reject"]

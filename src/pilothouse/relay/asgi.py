@@ -59,7 +59,11 @@ class RelayRoutes:
             return await reply.error(None, A2AError(Code.REQUEST, error.detail), error.status_code)
         except (ClientDisconnect, TimeoutError):
             return await reply.error(None, A2AError(Code.REQUEST, "The body did not arrive."), 408)
-        return await relay.carry(sender, peer_id, call, headers, reply, own_url)
+        try:
+            return await relay.carry(sender, peer_id, call, headers, reply, own_url)
+        except asyncio.CancelledError:  # The server is stopping, and this is its task's top.
+            await reply.error(call.id, A2AError(Code.WITHHELD, "The relay stopped."))
+            return await reply.end()
 
 
 async def _card(relay: Relay, peer_id: str, own_url: str, reply: Reply) -> None:

@@ -71,12 +71,15 @@ class Dialogue:
     async def _take_turn(self, text: str, headers: Mapping[str, str]) -> None:
         progress, verb = self._progress, Verb.STREAM if self._streams else Verb.SEND
         body, own = request(verb, self._params(text), legacy=self._legacy)
+        moved_on = not progress.state
         async with aclosing(self._transport.call(self._remote, body, {**headers, **own})) as got:
             async for answer in got:
                 if answer.body:
                     progress.take(result_of(answer))
                     self._heard.set()
-                if progress.state in FINAL_STATES:
+                # A stream may stay open after a question, and may begin by repeating the last.
+                moved_on |= progress.state not in ASKING_STATES
+                if progress.state in FINAL_STATES or (moved_on and progress.state in ASKING_STATES):
                     return
         pause = _FIRST_POLL_SECONDS
         while progress.state not in (*FINAL_STATES, *ASKING_STATES):
