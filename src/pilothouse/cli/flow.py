@@ -12,6 +12,7 @@ import typer
 
 from pilothouse.cli import terminal
 from pilothouse.cli.remote import JsonOption, Remote, ServerOption, session_path
+from pilothouse.cli.transfer import DayFirstOption
 from pilothouse.client.config import DEFAULT_SERVER
 from pilothouse.model.errors import PilothouseError, UsageError
 
@@ -27,10 +28,7 @@ def flow(
         ),
     ],
     session: Annotated[str, typer.Option(help="Which session, if the file has several.")] = "",
-    day_first: Annotated[
-        bool | None,
-        typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2027."),
-    ] = None,
+    day_first: DayFirstOption = None,
     server: ServerOption = DEFAULT_SERVER,
     as_json: JsonOption = False,
 ) -> None:

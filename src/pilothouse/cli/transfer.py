@@ -19,6 +19,11 @@ from pilothouse.model.errors import PilothouseError
 if TYPE_CHECKING:
     from rich.progress import Progress
 
+DayFirstOption = Annotated[
+    bool | None,
+    typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2027."),
+]
+
 
 def export(
     session: Annotated[str, typer.Argument(help="The session's id.")],
@@ -83,10 +88,7 @@ class _Imported:
 
 def import_(
     paths: Annotated[list[Path], typer.Argument(metavar="FILE...", dir_okay=False)],
-    day_first: Annotated[
-        bool | None,
-        typer.Option("--day-first/--month-first", help="How to read a date such as 01/02/2027."),
-    ] = None,
+    day_first: DayFirstOption = None,
     server: ServerOption = DEFAULT_SERVER,
     as_json: JsonOption = False,
 ) -> None:
