@@ -29,6 +29,8 @@ class BaseHarness:
     keeps_history = True
     #: Whether its agents are gated when some other code in a run calls them.
     gated_anywhere = True
+    #: Whether it reads a schema from a tool's signature, and converts arguments by it.
+    has_schemas = True
 
     def __init__(self, url, tmp_path):
         #: The mock model's address, without "/v1".

@@ -33,8 +33,8 @@ class Scene:
         if self.nested:
             self.model.script("lead", self.harness.delegate("helper", "Help me."), "All done.")
 
-    def wrap(self, *, stream=False, **options):
-        spec = Spec(self.actor, tools=[self._tool()])
+    def wrap(self, *, stream=False, tool=None, **options):
+        spec = Spec(self.actor, tools=[tool or self._tool()])
         spec = Spec("lead", children=[spec]) if self.nested else spec
         self.agent, self._stream = self.harness.build(spec, stream=stream), stream
         self.runner = pilothouse.wrap(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from pilothouse.adapters.a2a import RemoteAgent
 from pilothouse.adapters.callable import CallableAdapter
+from pilothouse.adapters.imports import ImportWatcher
 from pilothouse.model.errors import MissingExtra, UsageError, describe
 from pilothouse.runtime.protocols import AgentAdapter
 
@@ -40,18 +41,28 @@ _SEAMS = {
     "agents.run_config": "pilothouse.adapters.openai_agents",
     "pydantic_ai.agent": "pilothouse.adapters.pydantic_ai",
 }
-_tried: set[str] = set()
+_gated: set[str] = set()
+_warned: set[str] = set()
 
 
 def install_loaded() -> None:
-    """Gate each framework that has been imported: any agent may call into any of them."""
-    for marker in (_SEAMS.keys() & sys.modules.keys()) - _tried:
+    """Gate each framework that has been imported, or ever is: any agent may call into any."""
+    _watcher.start()
+    for marker in (_SEAMS.keys() & sys.modules.keys()) - _gated:
         try:
             import_module(_SEAMS[marker]).install()
-        except (ImportError, UsageError) as error:
-            message = "Calls made through %s will not be watched or limited. %s"
-            logger.warning(message, marker.partition(".")[0], describe(error))
-        _tried.add(marker)
+            _gated.add(marker)
+        except (ImportError, AttributeError, UsageError) as error:
+            # It is tried again, since another thread may only have been halfway through it.
+            if marker not in _warned:
+                _warned.add(marker)
+                message = "Calls made through %s will not be watched or limited. %s"
+                logger.warning(message, marker.partition(".")[0], describe(error))
+
+
+_watcher = ImportWatcher(
+    [*_SEAMS, *_SEAMS.values(), *(framework.package for framework in FRAMEWORKS)], install_loaded
+)
 
 
 def adapter_for(agent: object) -> AgentAdapter:

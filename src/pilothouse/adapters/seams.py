@@ -4,21 +4,42 @@ import functools
 import inspect
 import threading
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 from pilothouse.model.errors import UsageError
 from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.outside import OUTSIDE
+
+Wrapper = Callable[..., Any]
 
 _lock = threading.Lock()
 _installed: set[tuple[object, str, object]] = set()
+#: Set in a context that was on the main thread with no run. A thread that has it lost nothing.
+_unwrapped: ContextVar[bool] = ContextVar("pilothouse_unwrapped", default=False)
 
 
-def intercept(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+def noticed(original: Wrapper, /, *args: Any, **kwargs: Any) -> Any:
+    """For a stray model call, which goes ahead with the gate's one warning."""
+    current_gate().model_call("A model").start_sync()
+    return original(*args, **kwargs)
+
+
+def _is_stray() -> bool:
+    if threading.current_thread() is threading.main_thread():
+        _unwrapped.set(True)
+    return bool(OUTSIDE.active) and not _unwrapped.get()
+
+
+def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | None = None) -> None:
     """Inside a run, send calls of a class's method or a module's function through `wrapper`.
 
     It is called as `wrapper(original, *args, **kwargs)`; outside a run, the original is. Doing
     this again does nothing. Raises `UsageError` if there is no such seam, since the agent would
     otherwise run ungated.
+
+    `stray` takes the calls that may have lost their run in a thread pool. Its gate has no run,
+    and refuses what an active one would hold.
     """
     with _lock:
         if (owner, name, wrapper) in _installed:
@@ -35,6 +56,8 @@ def intercept(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
         def call(*args: Any, **kwargs: Any) -> Any:
             if current_gate().active:
                 return wrapper(original, *args, **kwargs)
+            if _is_stray() and stray:
+                return stray(original, *args, **kwargs)
             return original(*args, **kwargs)
 
         async def acall(*args: Any, **kwargs: Any) -> Any:

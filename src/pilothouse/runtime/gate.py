@@ -6,26 +6,36 @@ manager or, from a pair of hooks, uses `start` and `end`.
 
 from __future__ import annotations
 
-import asyncio
-import time
-import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any
 
-from pilothouse.model.errors import RunStopped, ToolRejected, describe
 from pilothouse.model.ids import new_span_id
-from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, SpanStatus
+from pilothouse.model.spans import Attr, SpanKind
 from pilothouse.model.text import clean, to_json, to_text
-from pilothouse.model.usage import Tokens
+from pilothouse.runtime.gate_calls import (
+    AgentCall,
+    GatedCall,
+    Handoff,
+    ModelCall,
+    ToolCall,
+    span_of,
+)
 from pilothouse.runtime.outside import OUTSIDE
-from pilothouse.runtime.owner import Call, Owner, Result
-from pilothouse.runtime.waiting import Steps, block, wait
+from pilothouse.runtime.owner import Call, Owner
 
-_STOPS = (asyncio.CancelledError, RunStopped, KeyboardInterrupt, GeneratorExit)
+__all__ = [
+    "AgentCall",
+    "Gate",
+    "GatedCall",
+    "ModelCall",
+    "ToolCall",
+    "current_gate",
+    "install_gate",
+    "span_of",
+]
 
 
 @dataclass(slots=True)
@@ -81,9 +91,12 @@ class Gate:
         call_id: str = "",
         approval: bool = False,
         idempotent: bool = False,
+        function: object = None,
     ) -> ToolCall:
+        """`function` is the `tool`-decorated one that the call will run, where that is known."""
         call = ToolCall(self, name, to_json(arguments := dict(arguments)))
         call.arguments = call.info.arguments = arguments
+        call.function = function
         call.info.approval, call.info.idempotent = approval, idempotent
         call.attributes[Attr.TOOL] = call.info.name
         if call_id:
@@ -92,7 +105,7 @@ class Gate:
 
     def handoff(self, to: str) -> GatedCall:
         """This lane's agent passes the conversation to another, and does not get it back."""
-        call = _Handoff(self, to, None)
+        call = Handoff(self, to, None)
         call.attributes[Attr.HANDOFF_TO] = call.info.name
         return call
 
@@ -111,11 +124,21 @@ class Gate:
             internal=self.internal,
         )
 
+    def within(self, call: Call, enclosing: GatedCall) -> Gate:
+        return Gate(
+            self.owner, call.agent, call.task_id, call.attempt, call.depth, call.internal, enclosing
+        )
+
+    def install(self) -> Gate:
+        """Make this the current gate, and give the one that was."""
+        previous = _current.get()
+        _current.set(self)
+        return previous
+
     @contextmanager
     def installed(self) -> Iterator[Gate]:
         """Make this the current gate, where a framework has lost the context."""
-        previous = _current.get()
-        _current.set(self)
+        previous = self.install()
         try:
             yield self
         finally:
@@ -130,240 +153,3 @@ install_gate = _current.set
 
 def _captured(value: object) -> str | None:
     return None if value is None else to_text(value)
-
-
-class GatedCall:
-    """One call, from its admission to its end. `with` and `async with` both work."""
-
-    kind: ClassVar = SpanKind.OTHER
-    _input_key: ClassVar = Attr.INPUT
-    _output_key: ClassVar = Attr.OUTPUT
-
-    def __init__(self, gate: Gate, name: str, input: str | None) -> None:
-        self.gate = gate
-        self.info = gate.describe(self.kind, name, input)
-        self.attributes: dict[str, AttributeValue] = {}
-        self._result = Result()
-        self._guidance: list[str] | None = None
-        self._start_ns = 0
-        #: When two layers instrument one call, the inner joins the outer: it is counted once.
-        self._outer: GatedCall | None = None
-        self.joinable = True
-
-    @property
-    def inside(self) -> Gate:
-        """The gate for the calls that this one makes."""
-        info = self.info
-        enclosing = self._outer or self
-        return Gate(
-            self.gate.owner,
-            info.agent,
-            info.task_id,
-            info.attempt,
-            info.depth,
-            info.internal,
-            enclosing,
-        )
-
-    @property
-    def guidance(self) -> list[str]:
-        """Steers and nudges to put in front of the model. They stay queued until this is read."""
-        if self._guidance is None:
-            if outer := self._outer:
-                self._guidance = outer.guidance if outer._guidance is None else []
-            else:
-                self._guidance = self.gate.owner.guidance(self.info)
-            if self._guidance:
-                self.attributes[Attr.GUIDANCE] = to_json(self._guidance)
-        return self._guidance
-
-    def record(self, output: object = None) -> None:
-        """Keep what the call returned."""
-        self._result.output = to_text(output)
-
-    async def start(self) -> Self:
-        """Wait to be let through. Raises `RunStopped` or `ToolRejected`; then there is no `end`."""
-        await wait(self._start())
-        return self
-
-    def start_sync(self) -> Self:
-        block(self._start())
-        return self
-
-    def start_unchecked(self) -> Self:
-        """Open the span of a call that the run has already let through."""
-        self._start_ns = time.time_ns()
-        if self.gate.owner.traced and not self._outer:
-            self._write(self._start_ns, 0, SpanStatus.RUNNING, "")
-        return self
-
-    def end(self, error: BaseException | str | None = None) -> None:
-        """Finish the call; a string is a failure's message. A second `end` does nothing."""
-        start_ns, self._start_ns = self._start_ns, 0
-        if start_ns and self._outer and error is not None:
-            self._outer.joinable = True  # a retry is still the same call
-        if not start_ns or self._outer:
-            return
-        result, owner, status, message = self._result, self.gate.owner, SpanStatus.OK, ""
-        if isinstance(error, _STOPS):
-            result.cancelled, status = True, SpanStatus.CANCELLED
-        elif error is not None:
-            message = clean(error if isinstance(error, str) else describe(error))
-            result.failed, status = True, SpanStatus.ERROR
-        if owner.traced and result.output is not None:
-            self.attributes[self._output_key] = result.output
-        if result.failed:
-            result.output = message
-        cost = owner.settle(self.info, result)
-        if not owner.traced:
-            return
-        if cost is not None:
-            self.attributes[Attr.COST_USD] = cost
-        if result.failed and isinstance(error, BaseException):
-            self.attributes[Attr.ERROR_TYPE] = type(error).__name__
-            self.attributes[Attr.STACKTRACE] = clean("".join(traceback.format_exception(error)))
-        self._write(start_ns, max(time.time_ns(), start_ns), status, message)
-
-    def __enter__(self) -> Self:
-        block(self._start())
-        return self._entered()
-
-    async def __aenter__(self) -> Self:
-        await wait(self._start())
-        return self._entered()
-
-    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        _current.set(self._previous)
-        self.end(error)
-
-    async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self.__exit__(kind, error, trace)
-
-    def _entered(self) -> Self:
-        self._previous = _current.get()
-        _current.set(self.inside)
-        return self
-
-    def _joins(self, outer: Call) -> bool:
-        return False
-
-    def _start(self) -> Steps[None]:
-        info, outer = self.info, self.gate.enclosing
-        if outer and outer.joinable and outer._start_ns and self._joins(outer.info):
-            outer.joinable, self._outer = False, outer
-            info.joined, info.approved = True, outer.info.approved
-        admission = yield from self.gate.owner.admit(info)
-        info.task_id = admission.task_id or info.task_id
-        problem = self._approved(admission.edits) if admission.approved else ""
-        self.start_unchecked()
-        if problem:
-            refusal = ToolRejected(f"{info.name} was not run: {problem}")
-            self.end(refusal)
-            raise refusal
-
-    def _approved(self, edits: Mapping[str, Any]) -> str:
-        """Take in a person's edits. Says what is wrong, if the call must not go ahead after all."""
-        return ""
-
-    def _write(self, start_ns: int, end_ns: int, status: SpanStatus, error: str) -> None:
-        info, attributes = self.info, self.attributes.copy()
-        if info.input is not None:
-            attributes[self._input_key] = info.input
-        self.gate.owner.record(span_of(info, attributes, start_ns, end_ns, status, error))
-
-
-def span_of(
-    call: Call,
-    attributes: dict[str, AttributeValue],
-    start_ns: int,
-    end_ns: int = 0,
-    status: SpanStatus = SpanStatus.RUNNING,
-    error: str = "",
-) -> SpanRecord:
-    """The call's span, still without its trace and session."""
-    if call.task_id:
-        attributes[Attr.TASK] = call.task_id
-    ids = bytes.fromhex(call.id), bytes.fromhex(call.parent_id)
-    return SpanRecord(
-        b"", *ids, "", call.name, call.kind, call.agent, attributes, start_ns, end_ns, status, error
-    )
-
-
-class AgentCall(GatedCall):
-    kind = SpanKind.AGENT
-
-
-class _Handoff(GatedCall):
-    kind = SpanKind.HANDOFF
-
-
-class ModelCall(GatedCall):
-    kind = SpanKind.LLM
-    _input_key = Attr.INPUT_MESSAGES
-    _output_key = Attr.OUTPUT_MESSAGES
-
-    def record(
-        self,
-        output: object = None,
-        *,
-        input_tokens: int | None = None,
-        output_tokens: int | None = None,
-        cache_read_tokens: int | None = None,
-        cache_write_tokens: int | None = None,
-        reasoning: str | None = None,
-        finish_reason: str | None = None,
-    ) -> None:
-        """Keep the reply and its usage. `input_tokens` includes the cached ones."""
-        call = self._outer or self
-        if output is not None:
-            call._result.output = to_text(output)
-        if reasoning:
-            call.attributes[Attr.REASONING] = clean(reasoning)
-        if finish_reason:
-            call._result.finish_reason = call.attributes[Attr.FINISH_REASON] = str(finish_reason)
-        if input_tokens is not None or output_tokens is not None:
-            counts = [
-                max(0, int(count or 0))
-                for count in (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
-            ]
-            call._result.tokens = Tokens(*counts)
-            call.attributes |= zip(_TOKEN_KEYS, counts, strict=True)
-
-    def _joins(self, outer: Call) -> bool:
-        return outer.kind is self.kind
-
-
-_TOKEN_KEYS = Attr.INPUT_TOKENS, Attr.OUTPUT_TOKENS, Attr.CACHE_READ_TOKENS, Attr.CACHE_WRITE_TOKENS
-
-
-class ToolCall(GatedCall):
-    kind = SpanKind.TOOL
-    _input_key = Attr.TOOL_ARGUMENTS
-    _output_key = Attr.TOOL_RESULT
-
-    #: What to run the tool with. Once started, it holds any edits that a person made.
-    arguments: dict[str, Any]
-
-    def _joins(self, outer: Call) -> bool:
-        # An MCP client puts "mcp__server__" before the tool's own name.
-        return outer.kind is self.kind and f"__{outer.name}".endswith(f"__{self.info.name}")
-
-    def _approved(self, edits: Mapping[str, Any]) -> str:
-        if to_json(self.arguments) != self.info.input:
-            return "its arguments changed after it was held."
-        for name, value in edits.items():
-            try:
-                self.arguments[name] = _like(self.arguments[name], value)
-            except Exception as error:
-                return f"the edit of {name!r} does not fit. {describe(error)}"
-        self.info.approved, self.info.input = True, to_json(self.arguments)
-        return ""
-
-
-def _like(original: object, edit: object) -> object:
-    """An edit arrives as JSON. If it replaces a path, a dataclass or the like, it becomes one."""
-    if edit is None or type(original) in (str, int, float, bool, list, dict, type(None)):
-        return edit
-    from pydantic import TypeAdapter
-
-    return TypeAdapter(Path if isinstance(original, Path) else type(original)).validate_python(edit)

@@ -77,7 +77,8 @@ def tool(
 
         def gated(bound: inspect.BoundArguments) -> ToolCall:
             arguments = signature.fields(bound)
-            call = current_gate().tool_call(tool_name, arguments, **declaration.options(arguments))
+            options = declaration.options(arguments)
+            call = current_gate().tool_call(tool_name, arguments, function=wrapper, **options)
             call.joinable = False  # a call inside this one is another call, even of this tool
             return call
 
@@ -113,7 +114,9 @@ def declared(function: object, name: str, arguments: Mapping[str, Any]) -> dict[
     be on the event loop. Raises `ToolRejected` if the tool's approval rule raises.
     """
     declaration: _Declaration | None = getattr(function, _DECLARED, None)
-    return declaration.options(arguments) if declaration and declaration.name == name else {}
+    if not (declaration and declaration.name == name):
+        return {}
+    return declaration.options(arguments) | {"function": getattr(function, "__func__", function)}
 
 
 @dataclass(frozen=True, slots=True)

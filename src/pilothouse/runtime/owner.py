@@ -62,6 +62,9 @@ class Result:
     cancelled: bool = False
     tokens: Tokens | None = None
     finish_reason: str = ""
+    #: A model's reply without its structure, if its adapter gave that.
+    words: str | None = None
+    calls_tools: bool = False
     #: Its process went away, so how it ended is not known.
     lost: bool = False
 

@@ -31,7 +31,9 @@ def step_of(call: Call, result: Result) -> Step:
             step.input_tokens, step.output_tokens = tokens.input, tokens.output
             if tokens.input >= _LARGE_PROMPT and (window := _look_up_window(call.name)).done():
                 step.context_window = window.result()
-        if not result.failed and result.output and result.output[0] in "[{":
+        if not result.failed and result.words is not None:
+            step.output, step.calls_tools = result.words[:_MAX_REPLY], result.calls_tools
+        elif not result.failed and result.output and result.output[0] in "[{":
             _keep_words(step, result.output)
     return step
 

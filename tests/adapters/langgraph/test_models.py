@@ -118,3 +118,26 @@ def test_whatever_is_sent_during_tools_every_request_is_valid(batches, controls)
         assert all(texts(request).count(text) <= 1 for text in ["Go.", *receipts])
     read = {text for request in model.requests for text in texts(request)}
     assert all(note in read for note, sent in receipts.items() if sent.state == "applied")
+
+
+@pytest.mark.filterwarnings("ignore::langchain_core._api.LangChainBetaWarning")
+@pytest.mark.parametrize("style", ["sync", "async"])
+async def test_a_models_own_event_stream(rig, style):
+    url = f"{rig.model.url}/v1"
+    model = ChatOpenAI(model="gpt-4o-mini", base_url=url, api_key="x", stream_usage=True)
+    rig.model.fallback = "Hello."
+
+    def ask(state):
+        return {"messages": model.stream_events("Hi.", version="v3").output}
+
+    async def aask(state):
+        return {"messages": await (await model.astream_events("Hi.", version="v3"))}
+
+    graph = one_node(ask if style == "sync" else aask)
+    rig.send("steer", note=NOTE)
+    assert (await rig.wrap(graph).run("Go.")).output == "Hello."
+    assert (rig.tokens(), NOTE in rig.model.requests[0].text) == ([(100, 10)], True)
+
+    budget = pilothouse.Budget(model_calls=0, on_limit="stop")
+    outcome = await rig.wrap(graph, budget=budget).run("Go.")
+    assert (outcome.cause, len(rig.model.requests)) == (pilothouse.StopCause.BUDGET, 1)

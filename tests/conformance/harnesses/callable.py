@@ -11,6 +11,7 @@ from tests.conformance.harness import MODEL, BaseHarness
 
 class Harness(BaseHarness):
     keeps_history = False
+    has_schemas = False
 
     def build(self, spec, *, stream=False):
         functions = [*spec.tools, *(self._as_tool(child, stream) for child in spec.children)]

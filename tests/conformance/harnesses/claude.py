@@ -41,6 +41,7 @@ def served(*functions):
 
 class Harness(BaseHarness):
     gated_anywhere = False
+    has_schemas = False
 
     def build(self, spec, *, stream=False):
         options = options_for(

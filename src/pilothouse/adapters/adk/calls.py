@@ -11,6 +11,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.tool_context import ToolContext
 
 from pilothouse.adapters.adk import content
+from pilothouse.adapters.adk.arguments import arguments_of, to_run_with
 from pilothouse.adapters.adk.briefing import (
     Reporter,
     current_invocation,
@@ -88,13 +89,17 @@ async def tool_call(
     call_id = getattr(tool_context, "function_call_id", None) or ""
     token = _tool_in_hand.set(this)
     try:
-        wanted = declared(getattr(tool, "func", None), tool.name, args)
+        arguments = arguments_of(tool, args)
+        shown = arguments.shown
+        wanted = declared(getattr(tool, "func", None), tool.name, arguments.values or shown)
         invocation = current_invocation.get()
         if invocation and not invocation.unconfirmed.isdisjoint((call_id, tool.name)):
             wanted["approval"] = True
-        async with current_gate().tool_call(tool.name, args, call_id=call_id, **wanted) as call:
-            args.update(call.arguments)  # in place, so that later callbacks see the edits
-            result = await original(tool, args=args, tool_context=tool_context, **kw)
+        async with current_gate().tool_call(tool.name, shown, call_id=call_id, **wanted) as call:
+            args.update(arguments.edit(call.arguments))  # in place, for later callbacks to see
+            result = await original(
+                tool, args=to_run_with(arguments), tool_context=tool_context, **kw
+            )
             call.record(result)
             if _is_failure(result):
                 call.end(to_json(result))

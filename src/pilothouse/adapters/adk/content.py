@@ -113,6 +113,8 @@ def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
         [{"role": "assistant", "parts": said}] if said else None,
         reasoning=reasoning,
         finish_reason=finish and finish.value.lower(),
+        words=("\n" if whole else "").join(p["content"] for p in said if p["type"] == "text"),
+        calls_tools=any(part["type"] == "tool_call" for part in said),
     )
     if usage:
         given = (usage.prompt_token_count or 0) + (usage.tool_use_prompt_token_count or 0)

@@ -25,7 +25,7 @@ from pilothouse.adapters.adk.briefing import (
     current_turn,
     step,
 )
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, noticed
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import RunStopped, ToolRejected, UsageError
 from pilothouse.runtime.gate import Gate, GatedCall, ToolCall, current_gate
@@ -39,17 +39,17 @@ def install() -> None:
     """Outside a run, every method still does just what it did."""
     intercept(BaseNode, "run", _node)
     intercept(BaseAgent, "run_async", _agent)
-    _intercept_family(BaseLlm, "generate_content_async", calls.model_call)
-    _intercept_family(BaseTool, "run_async", calls.tool_call)
+    _intercept_family(BaseLlm, "generate_content_async", calls.model_call, noticed)
+    _intercept_family(BaseTool, "run_async", calls.tool_call, calls.tool_call)
 
 
-def _intercept_family(base: Any, name: str, wrapper: Method) -> None:
+def _intercept_family(base: Any, name: str, wrapper: Method, stray: Method) -> None:
     """In every subclass, present or future, that has its own method or one from a mixin."""
 
     def cover(cls: type) -> None:
         source = next(ancestor for ancestor in cls.__mro__ if name in vars(ancestor))
         if source is cls or not issubclass(source, base):
-            intercept(cls, name, wrapper)
+            intercept(cls, name, wrapper, stray=stray)
 
     def on_subclass(cls: type, /, **options: Any) -> None:
         super(base, cls).__init_subclass__(**options)

@@ -20,6 +20,7 @@ from claude_agent_sdk._internal.query import Query
 
 from pilothouse.adapters.claude.follower import Follower
 from pilothouse.adapters.claude.options import followed, with_instructions, with_reporting
+from pilothouse.adapters.claude.rewrites import with_rewrites_gated
 from pilothouse.adapters.prompt import task_prompt
 from pilothouse.adapters.seams import intercept
 from pilothouse.model.errors import UsageError
@@ -79,7 +80,7 @@ class ClaudeAgentSDKAdapter:
         client = copy.copy(made)
         options = self._options(client.options, task, session)
         follower = Follower(current_gate())
-        client.options = followed(options, follower.hooks())
+        client.options = followed(with_rewrites_gated(options, follower), follower.hooks())
         if not session.plan.implicit:  # with no plan to report on, they would only cost tokens
             client.options = with_reporting(client.options, tools)
         _follower.set(follower)

@@ -8,7 +8,7 @@ a message waits for it.
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from claude_agent_sdk import (
     AssistantMessage,
@@ -31,11 +31,12 @@ from pilothouse.model.text import to_text
 from pilothouse.runtime.gate import Gate, ToolCall
 
 Fields = dict[str, Any]
+T = TypeVar("T")
 
 #: The MCP server that has the reporting tools.
 REPORTING_SERVER = "pilothouse"
 #: About the longest that the CLI's timers hold: a hook lasts as long as a pause or an approval.
-_HOOK_SECONDS = 2_000_000
+HOOK_SECONDS = 2_000_000
 #: How long a hook waits for a message that was sent before it.
 _MESSAGE_SECONDS = 2.0
 
@@ -50,6 +51,7 @@ class Follower:
         #: The gate within each tool call, by tool use id. A subagent may outlast its call.
         self.inside: dict[str, Gate] = {}
         self._tools: dict[str, ToolCall] = {}
+        self._admissions: dict[str, asyncio.Task[ToolCall]] = {}
         self.main = Lane(gate, "")
         #: By agent id, and also by the id of the tool use that started each.
         self._subagents: dict[str, Lane] = {}
@@ -91,22 +93,60 @@ class Follower:
     def end(self, error: BaseException | str | None) -> None:
         """End whatever is still open."""
         unfinished = error or asyncio.CancelledError()
+        for admission in self._admissions.values():
+            admission.cancel()
         for call in self._tools.values():
             call.end(unfinished)
         for lane in [*self._subagents.values(), self.main]:
             lane.end(unfinished)
 
+    async def admitted(self, fields: Fields) -> ToolCall | None:
+        """The call of a `PreToolUse` hook, once it is let through. Raises `ToolRejected`."""
+        if _is_reporting(fields["tool_name"]):
+            return None
+        if (use_id := fields["tool_use_id"]) not in self._admissions:
+            self._admissions[use_id] = asyncio.create_task(self._admit(fields))
+        return await self._or_halt(self._admissions[use_id])
+
+    async def rewritten(self, name: str, use_id: str | None, seen: Fields, new: Fields) -> Fields:
+        """What to run a call with, when the user's code wants `new`. Raises `ToolRejected`."""
+        if _is_reporting(name):
+            return new
+        # A `PermissionRequest` hook is not told the call's id.
+        alike = (c for c in self._tools.values() if (c.info.name, c.arguments) == (name, seen))
+        call = self._tools.get(use_id or "") or next(alike, None)
+        if call is None:
+            if new == seen:
+                return new
+            raise ToolRejected(f"{name} was not run: it was rewritten where no rule could see it.")
+        if new not in (seen, call.arguments):
+            await self._or_halt(call.rewrite(new))
+        return call.arguments if new != seen or call.info.approved else new
+
+    async def _admit(self, fields: Fields) -> ToolCall:
+        lane, use_id = self._lane(fields.get("agent_id")) or self.main, fields["tool_use_id"]
+        call = lane.gate.tool_call(fields["tool_name"], fields["tool_input"], call_id=use_id)
+        self._tools[use_id] = await call.start()
+        self.inside[use_id] = call.inside
+        return call
+
+    async def _or_halt(self, work: Awaitable[T]) -> T:
+        try:
+            return await work
+        except ToolRejected:
+            raise
+        except (Exception, RunStopped) as error:
+            if not self.halted.done():
+                self.halted.set_result(error)
+            await asyncio.Event().wait()
+            raise
+
     def _matcher(self, event: str, handler: Callable[[Fields], Awaitable[Fields]]) -> HookMatcher:
         async def hook(fields: Any, tool_use_id: str | None, context: object) -> Any:
-            try:
-                output = await handler(fields)
-            except (Exception, RunStopped) as error:
-                if not self.halted.done():
-                    self.halted.set_result(error)
-                await asyncio.Event().wait()
+            output = await self._or_halt(handler(fields))
             return {"hookSpecificOutput": {"hookEventName": event, **output}} if output else {}
 
-        return HookMatcher(hooks=[hook], timeout=_HOOK_SECONDS, on_failure="block")
+        return HookMatcher(hooks=[hook], timeout=HOOK_SECONDS, on_failure="block")
 
     async def _prompt(self, fields: Fields) -> Fields:
         self.main.hear(fields["prompt"])
@@ -128,18 +168,13 @@ class Follower:
         return _context(await lane.ask())
 
     async def _tool(self, fields: Fields) -> Fields:
-        name, use_id = fields["tool_name"], fields["tool_use_id"]
-        if name.startswith(f"mcp__{REPORTING_SERVER}__"):
-            return {}
-        lane = self._lane(fields.get("agent_id")) or self.main
-        call = lane.gate.tool_call(name, fields["tool_input"], call_id=use_id)
         try:
-            self._tools[use_id] = await call.start()
+            call = await self.admitted(fields)
         except ToolRejected as error:
-            return {"permissionDecision": "deny", "permissionDecisionReason": refusal(error)}
-        self.inside[use_id] = call.inside
+            return denial(refusal(error))
         # No decision, so an approval never allows what the agent's own permissions would not.
-        return {"updatedInput": call.arguments} if call.info.approved else {}
+        edited = call and call.arguments != fields["tool_input"]
+        return {"updatedInput": call.arguments} if call and edited else {}
 
     async def _batch(self, fields: Fields) -> Fields:
         uses = fields["tool_calls"]
@@ -151,6 +186,7 @@ class Follower:
             use_id, content = use["tool_use_id"], use.get("tool_response")
             self._end_tool(use_id, content, failed=False)
             self._answered.discard(use_id)
+            self._admissions.pop(use_id, None)
             results.append({"type": "tool_result", "tool_use_id": use_id, "content": content})
         lane.hear(results)
         if any(use["tool_name"] == "StructuredOutput" for use in uses):
@@ -191,6 +227,14 @@ class Follower:
                 while not condition():
                     self._progress.clear()
                     await self._progress.wait()
+
+
+def denial(reason: str) -> Fields:
+    return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+def _is_reporting(tool: str) -> bool:
+    return tool.startswith(f"mcp__{REPORTING_SERVER}__")
 
 
 def _context(notes: list[str]) -> Fields:

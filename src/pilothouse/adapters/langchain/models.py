@@ -7,18 +7,21 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel, BaseLLM
 
 from pilothouse.adapters.langchain.requests import Model, Request
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, noticed
 from pilothouse.adapters.streams import acarried, carried
+from pilothouse.runtime.gate import ModelCall, current_gate
 
 Method = Callable[..., Any]
 
 
 def install() -> None:
     for kind in (BaseChatModel, BaseLLM):
-        intercept(kind, "generate", _generate)
-        intercept(kind, "agenerate", _agenerate)
-        intercept(kind, "stream", _stream)
-        intercept(kind, "astream", _astream)
+        intercept(kind, "generate", _generate, stray=noticed)
+        intercept(kind, "agenerate", _agenerate, stray=noticed)
+        intercept(kind, "stream", _stream, stray=noticed)
+        intercept(kind, "astream", _astream, stray=noticed)
+    intercept(BaseChatModel, "_iter_v2_events", _events, stray=noticed)
+    intercept(BaseChatModel, "_aiter_v2_events", _aevents, stray=noticed)
 
 
 def _prompts(args: tuple[Any, ...], options: dict[str, Any]) -> tuple[list[Any], tuple[Any, ...]]:
@@ -98,3 +101,37 @@ async def _astream(
         request.streamed(chunks, error)
         raise
     request.streamed(chunks, None)
+
+
+def _events(original: Method, model: Model, messages: list[Any], **options: Any) -> Iterator[Any]:
+    """`stream_events(version="v3")` comes straight here. `generate` may, once it is admitted."""
+    if isinstance(current_gate().enclosing, ModelCall):
+        yield from original(model, messages, **options)
+        return
+    request, stream = Request(model, messages, options), options["stream"]
+    inside = request.call.start_sync().inside.installed
+    try:
+        with closing(carried(original(model, request.prompt(), **options), inside)) as events:
+            for event in events:
+                if stream.done:  # its reader may never ask for more
+                    request.finished(stream.output_message)
+                yield event
+    except BaseException as error:
+        request.call.end(error)
+        raise
+    request.call.end()
+
+
+async def _aevents(
+    original: Method, model: Model, messages: list[Any], **options: Any
+) -> AsyncIterator[Any]:
+    if isinstance(current_gate().enclosing, ModelCall):
+        async for event in original(model, messages, **options):
+            yield event
+        return
+    request, stream = Request(model, messages, options), options["stream"]
+    async with request.call:  # it is read to its end, in a task of its own
+        async for event in original(model, request.prompt(), **options):
+            if stream.done:
+                request.finished(stream.output_message)
+            yield event

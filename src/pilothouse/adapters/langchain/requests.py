@@ -67,6 +67,11 @@ class Request:
             error = None
         self.call.end(error)
 
+    def finished(self, reply: AIMessage | None) -> None:
+        if reply:
+            self._answered([reply])
+        self.call.end()
+
     def _answered(self, replies: Sequence[AIMessage]) -> None:
         reply = replies[0]
         self._memory.replied(self.call.info.agent, self._history, self._notes, reply)
@@ -81,6 +86,8 @@ class Request:
             cache_write_tokens=_total(cached, "cache_creation"),
             reasoning=reply.additional_kwargs.get("reasoning_content"),
             finish_reason=about.get("finish_reason") or about.get("stop_reason"),
+            words=str(reply.text),
+            calls_tools=bool(getattr(reply, "tool_calls", None)),
         )
 
 

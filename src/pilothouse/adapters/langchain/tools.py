@@ -1,13 +1,16 @@
 """Sends each call of a LangChain tool through the gate."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from langchain_core.messages import ToolMessage
 from langchain_core.tools import BaseTool
 from langchain_core.tools.base import FILTERED_ARGS, get_all_basemodel_annotations
+from langchain_core.utils.pydantic import get_fields
 
+from pilothouse.adapters.arguments import Arguments, Fields, SchemaArguments
 from pilothouse.adapters.langchain.endings import end
 from pilothouse.adapters.langchain.memory import memory_of
 from pilothouse.adapters.seams import intercept
@@ -21,9 +24,34 @@ ToolInput = str | dict[str, Any]
 _injected: WeakKeyDictionary[type, set[str]] = WeakKeyDictionary()
 
 
+class _Parsed(dict[str, Any]):
+    """A tool's input, with what it was parsed to before the gate."""
+
+    keywords: Fields
+
+
 def install() -> None:
-    intercept(BaseTool, "run", _run)
-    intercept(BaseTool, "arun", _arun)
+    intercept(BaseTool, "run", _run, stray=_run)
+    intercept(BaseTool, "arun", _arun, stray=_arun)
+    intercept(BaseTool, "_to_args_and_kwargs", _parse_once, stray=_parse_once)
+
+
+def _parse_once(
+    original: Callable[..., Any], tool: BaseTool, tool_input: ToolInput, tool_call_id: str | None
+) -> Any:
+    if isinstance(tool_input, _Parsed):
+        return (), tool_input.keywords.copy()
+    return original(tool, tool_input, tool_call_id)
+
+
+def _aliases(tool: BaseTool) -> dict[str, str]:
+    schema = tool.args_schema
+    fields = get_fields(schema) if isinstance(schema, type) else {}
+    aliases: dict[str, Any] = {}
+    for name, field in fields.items():
+        alias = getattr(field, "validation_alias", None) or field.alias or name
+        aliases[name] = getattr(alias, "choices", [alias])[0]
+    return aliases
 
 
 def _shown(tool: BaseTool, input: dict[str, Any]) -> dict[str, Any]:
@@ -43,20 +71,44 @@ class _Use:
         self._tool, self._input, self._id = tool, input, call_id
         gate = current_gate()
         self._asker = memory_of(gate).asker(gate, tool.name, call_id)
-        shown = _shown(tool, input) if isinstance(input, dict) else {"input": input}
+        #: What the framework added to the input, once that has been parsed.
+        self._hidden: Fields = {}
+        if not isinstance(input, dict):
+            self._arguments = Arguments({"input": input}, dict)
+        elif isinstance(tool.args_schema, dict):
+            self._arguments = SchemaArguments(_shown(tool, input), tool.args_schema)
+        else:
+            self._arguments = Arguments(_shown(tool, input), partial(self._parse, input))
+        shown = self._arguments.shown
         function = vars(tool).get("func") or vars(tool).get("coroutine")
         try:
-            options = declared(function, tool.name, shown)
+            options = declared(function, tool.name, self._arguments.values or shown)
         except ToolRejected:  # its rule raises again inside the tool, and that refuses the call
             options = {}
         gate = self._asker or gate
         self.call = gate.tool_call(tool.name, shown, call_id=call_id or "", **options)
 
+    def _parse(self, input: Fields, given: Fields) -> Fields:
+        _, keywords = BaseTool._to_args_and_kwargs(self._tool, input | given, self._id)
+        shown = _shown(self._tool, keywords)
+        self._hidden = {name: keywords[name] for name in keywords.keys() - shown.keys()}
+        return shown
+
     @property
     def input(self) -> Any:
         """With a person's edits, once the call has started."""
-        arguments = self.call.arguments
-        return self._input | arguments if isinstance(self._input, dict) else arguments["input"]
+        arguments = self._arguments
+        if self.call.info.approved:
+            arguments.edit(self.call.arguments, _aliases(self._tool))
+        if not isinstance(self._input, dict):
+            return arguments.given["input"]
+        if isinstance(arguments, SchemaArguments):
+            return self._input | arguments.sent
+        if arguments.values is None:
+            return self._input
+        parsed = _Parsed(self._input | arguments.given)
+        parsed.keywords = arguments.values | self._hidden
+        return parsed
 
     def returned(self, result: object) -> object:
         if isinstance(result, ToolMessage):

@@ -31,8 +31,8 @@ from agents.run_internal.tool_actions import (
     ShellAction,
 )
 
-from pilothouse.adapters.openai_agents.runs import current_relay
-from pilothouse.adapters.openai_agents.tools import fields
+from pilothouse.adapters.openai_agents.arguments import fields
+from pilothouse.adapters.openai_agents.runs import current_relay, is_held
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
@@ -71,7 +71,7 @@ async def _settled(value: Any) -> Any:
 async def _gated(
     name: str, call_id: str, arguments: Mapping[str, Any], work: Callable[[dict[str, Any]], Any]
 ) -> Any:
-    held = call_id in current_relay().held
+    held = is_held(call_id)
     try:
         async with current_gate().tool_call(
             name, arguments, call_id=call_id, approval=held
@@ -191,7 +191,8 @@ def _gated_copy(tool: Any) -> Any:
             changes = {"on_invoke_tool": _custom(tool)}
         case _:
             changes = {"editor": _Editor(tool)}
-    if current_relay().asks and getattr(tool, "needs_approval", False) and not tool.on_approval:
+    relay = current_relay(None)
+    if relay and relay.asks and getattr(tool, "needs_approval", False) and not tool.on_approval:
         changes["needs_approval"] = _holding(tool.needs_approval)
     return _changed(tool, **changes)
 
@@ -226,6 +227,6 @@ async def _operate(original: Callable[..., Any], cls: type, computer: object, ca
 
 def install() -> None:
     intercept(AgentBase, "get_all_tools", _tools_of)
-    intercept(ComputerAction, "_execute_action_and_capture", _operate)
+    intercept(ComputerAction, "_execute_action_and_capture", _operate, stray=_operate)
     for action in _TOOL_FIELDS:
-        intercept(action, "execute", _execute)
+        intercept(action, "execute", _execute, stray=_execute)

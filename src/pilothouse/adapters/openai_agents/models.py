@@ -17,7 +17,7 @@ from agents.run_internal.model_retry import _ModelSteered
 from pilothouse.adapters.notes import as_messages
 from pilothouse.adapters.openai_agents.local_tools import hosted
 from pilothouse.adapters.openai_agents.runs import Relay, current_relay
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, noticed
 from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import ModelCall
 
@@ -33,7 +33,15 @@ class _Request:
         items, usage = response.output, response.usage
         thoughts = (i for i in items if i.type == "reasoning")
         reasoning = "\n".join(part.text for i in thoughts for part in i.content or i.summary)
-        self.call.record([*map(_shown, items)], reasoning=reasoning)
+        said = (part for i in items if i.type == "message" for part in i.content)
+        self.call.record(
+            [*map(_shown, items)],
+            reasoning=reasoning,
+            words="\n".join(
+                getattr(part, "text", None) or getattr(part, "refusal", "") for part in said
+            ),
+            calls_tools=any(i.type.endswith("_call") for i in items),
+        )
         if usage and (usage.input_tokens or usage.output_tokens):  # else the model gave no count
             details = usage.input_tokens_details
             self.call.record(
@@ -129,6 +137,6 @@ async def _stream(original: Callable[..., Any], **how: Any) -> AsyncIterator[Any
 
 
 def install() -> None:
-    intercept(run_loop, "maybe_filter_model_input", _admit)
+    intercept(run_loop, "maybe_filter_model_input", _admit, stray=noticed)
     intercept(run_loop, "get_response_with_retry", _respond)
     intercept(run_loop, "stream_response_with_retry", _stream)

@@ -93,6 +93,12 @@ class Relay:
             _relay.reset(token)
 
 
+def is_held(call_id: str) -> bool:
+    """A call that lost its run in a thread pool has no relay."""
+    relay = current_relay(None)
+    return relay is not None and call_id in relay.held
+
+
 def _latest_words(input: object) -> object:
     """What the agent was asked, without the conversation before it."""
     if isinstance(input, list):

@@ -1,6 +1,5 @@
 """Gates function tools, which include MCP servers' tools and agents used as tools."""
 
-import json
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -11,21 +10,14 @@ from agents.run_internal import tool_execution
 from agents.tool import _FunctionToolInvocationResult
 from agents.tool_context import ToolContext
 
-from pilothouse.adapters.openai_agents.runs import current_relay
+from pilothouse.adapters.openai_agents.arguments import Use
+from pilothouse.adapters.openai_agents.runs import current_relay, is_held
 from pilothouse.adapters.per_run import working
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
 from pilothouse.runtime.gate import ToolCall, current_gate
 from pilothouse.runtime.gated import declared
-
-
-def fields(arguments: str) -> dict[str, Any]:
-    """Arguments that are not a JSON object are shown as they came. The tool will object to them."""
-    with suppress(ValueError):
-        if isinstance(parsed := json.loads(arguments or "{}"), dict):
-            return parsed
-    return {"input": arguments}
 
 
 async def _invoke(
@@ -37,19 +29,17 @@ async def _invoke(
     **how: Any,
 ) -> Any:
     """Outside the tool's timeout, so that waiting for a person does not count against it."""
-    given, call_id = fields(arguments), context.tool_call_id
+    use, call_id = Use(function_tool, arguments), context.tool_call_id
+    name, shown = function_tool.name, use.arguments.shown
     options: dict[str, Any] = {}
-    with suppress(ToolRejected):  # its rule may need the arguments as the function gets them
-        options = declared(getattr(function_tool, "__wrapped__", None), function_tool.name, given)
-    if call_id in current_relay().held:
+    function = getattr(function_tool, "__wrapped__", None)
+    with suppress(ToolRejected):  # its rule raises again inside the tool, and that refuses the call
+        options = declared(function, name, use.arguments.values or shown)
+    if is_held(call_id):
         options["approval"] = True
     try:
-        async with current_gate().tool_call(
-            function_tool.name, given, call_id=call_id, **options
-        ) as call:
-            if call.info.approved and call.arguments != given:
-                arguments = context.tool_arguments = json.dumps(call.arguments)
-                context._function_tool_arguments = None  # parsed before any edit
+        async with current_gate().tool_call(name, shown, call_id=call_id, **options) as call:
+            arguments = use.hand_over(call.arguments, context)
             with working():
                 result = await original(
                     function_tool=function_tool, context=context, arguments=arguments, **how
@@ -90,7 +80,7 @@ async def _hold_at_gate(
 
 
 def install() -> None:
-    intercept(tool_execution, "_invoke_function_tool_with_metadata", _invoke)
+    intercept(tool_execution, "_invoke_function_tool_with_metadata", _invoke, stray=_invoke)
     intercept(tool_execution, "evaluate_function_tool_approval", _hold_at_gate)
     intercept(agents.tool, "run_sync_tool", _in_thread)
     intercept(agents.tool, "maybe_invoke_function_tool_failure_error_function", _report_failure)

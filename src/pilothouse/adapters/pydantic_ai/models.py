@@ -14,7 +14,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.native_tools import AbstractNativeTool, MCPServerTool
 
 from pilothouse.adapters.pydantic_ai import messages
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, noticed
 from pilothouse.model.spans import Attr
 from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import ModelCall, current_gate
@@ -69,6 +69,8 @@ class _Request:
             cache_write_tokens=usage.cache_write_tokens,
             reasoning=response.thinking,
             finish_reason=response.finish_reason,
+            words=response.text or "",
+            calls_tools=bool(response.tool_calls),
         )
 
     def keep_notes(self) -> None:
@@ -122,5 +124,5 @@ class _Streaming(WrapperModel):
 
 
 def install() -> None:
-    intercept(_agent_graph, "model_request", _request)
-    intercept(_agent_graph, "model_request_stream", _stream)
+    intercept(_agent_graph, "model_request", _request, stray=noticed)
+    intercept(_agent_graph, "model_request_stream", _stream, stray=noticed)

@@ -11,8 +11,8 @@ from pydantic_ai.capabilities import CombinedCapability
 from pydantic_ai.exceptions import ApprovalRequired, CallDeferred, ModelRetry, ToolFailed
 from pydantic_ai.messages import ToolReturn
 from pydantic_ai.tool_manager import ToolManager, ValidatedToolCall
-from pydantic_core import to_jsonable_python
 
+from pilothouse.adapters.arguments import as_json, coerced, defaults
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
@@ -39,7 +39,7 @@ async def _execute(
 ) -> Any:
     name, call_id = validated.call.tool_name, validated.call.tool_call_id
     own, key = approvals.get() or Approvals(), (validated.ctx.run_id, call_id)
-    shown = _fields(validated)
+    validated, shown = _settled(validated)
     try:
         options = declared(_function(validated.tool), name, validated.validated_args)
         if key in own.held:
@@ -73,12 +73,19 @@ def _function(tool: object) -> object:
     return getattr(schema, "function", None)
 
 
-def _fields(validated: Any) -> dict[str, Any]:
-    """The arguments as the tool gets them, unless the model knows them by other names."""
+def _settled(validated: Any) -> tuple[Any, dict[str, Any]]:
+    """The call to make, and its arguments as the tool gets them, by the names the model knows."""
     args, schema = validated.validated_args, validated.tool.tool_def.parameters_json_schema
-    if not args.keys() <= schema.get("properties", args).keys():
-        return dict(validated.call.args_as_dict())
-    return dict(to_jsonable_python(args, serialize_unknown=True, bytes_mode="base64"))
+    given = validated.call.args_as_dict()
+    if args == given and repr(typed := coerced(schema, args)) != repr(args):
+        validated = replace(validated, validated_args=(args := typed))  # no function has read them
+    shown = as_json(args, given)
+    if not args.keys() <= (known := schema.get("properties", args)).keys():
+        # A function's only parameter can stand for all the fields, or they can have aliases.
+        whole = next(iter(shown.values())) if len(shown) == 1 else None
+        fits = isinstance(whole, dict) and whole.keys() == known.keys()
+        shown = whole if fits else coerced(schema, given)  # type: ignore[assignment]
+    return validated, defaults(schema) | shown
 
 
 async def _edited(
@@ -125,6 +132,6 @@ def _resolves(original: Callable[..., Any], capability: object, ctx: object) -> 
 
 
 def install() -> None:
-    intercept(ToolManager, "_raw_execute", _execute)
+    intercept(ToolManager, "_raw_execute", _execute, stray=_execute)
     intercept(ToolManager, "resolve_deferred_tool_calls", _resolve)
     intercept(CombinedCapability, "_handles_deferred_tool_calls", _resolves)

@@ -1,0 +1,62 @@
+"""An ADK tool's arguments, converted before the gate rather than after it."""
+
+from contextlib import suppress
+from functools import partial
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, get_args, get_origin
+
+from google.adk.tools.base_tool import BaseTool
+from google.adk.tools.function_tool import FunctionTool
+
+from pilothouse.adapters.arguments import KINDS, Arguments, Fields, SchemaArguments, scalar_as
+
+
+def arguments_of(tool: BaseTool, given: Fields) -> Arguments:
+    plain = type(tool).run_async is FunctionTool.run_async
+    if plain and isinstance(tool, FunctionTool) and tool._spec.has_signature:
+        return Arguments(given, partial(_parse, tool))
+    return SchemaArguments(given, _schema(tool))
+
+
+def to_run_with(arguments: Arguments) -> Fields:
+    if isinstance(arguments, SchemaArguments):
+        return arguments.sent
+    return arguments.given if arguments.values is None else arguments.values
+
+
+def _parse(tool: FunctionTool, given: Fields) -> Fields:
+    """ADK leaves a "false" as it is, which a rule would not take for true but the tool would."""
+    hints, values = tool._spec.get_best_effort_type_hints(), {}
+    for name, parameter in tool._spec.signature.parameters.items():
+        if name in tool._ignore_params:
+            continue
+        if name in given:
+            values[name] = scalar_as(given[name], _kinds(hints.get(name)))
+        elif parameter.default is not parameter.empty:
+            values[name] = parameter.default
+    converted, problems = tool._preprocess_args_with_validation(values)
+    if problems:
+        raise ValueError(" ".join(problems))
+    return converted
+
+
+def _kinds(hint: Any) -> list[str]:
+    """The JSON types that an annotation allows, or none if it is not made of scalars."""
+    if get_origin(hint) is Annotated:
+        return _kinds(get_args(hint)[0])
+    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
+    kinds = [KINDS.get(member, "") for member in members if member is not NoneType]
+    return kinds if all(kinds) else []
+
+
+def _schema(tool: BaseTool) -> dict[str, Any]:
+    with suppress(Exception):  # a tool that is only called from code need not have one
+        declared: Any = tool._get_declaration()
+        schema = declared.parameters_json_schema
+        return dict(
+            schema
+            or declared.parameters.json_schema.model_dump(
+                mode="json", by_alias=True, exclude_none=True
+            )
+        )
+    return {}
