@@ -3,10 +3,9 @@
 import asyncio
 import multiprocessing
 import os
+import random
 import statistics
 import sys
-import tempfile
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +17,13 @@ from bench import processes
 from bench.processes import Running
 from bench.report import figure, p95
 from bench.server import control_timer
+from pilothouse.client.encoding import Encoder
+from pilothouse.client.link import PRESENCE_SECONDS
+from pilothouse.model.spans import SpanRecord
+from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.model.v1.stream_pb2 import AgentFrame, Batch, Hello, Presence
+from pilothouse.runtime.channel import ControlChannel
+from pilothouse.sinks.base import SpanSink
 
 AGENTS, VIEWERS = 500, 50
 #: Each agent is always in a tool call, which takes this long.
@@ -28,24 +34,76 @@ async def echo(prompt: str) -> str:
     return "done"
 
 
-def _agents(addr: str, spool: str) -> None:
-    """Each has a client, a socket and a run of its own. They share a process to fit a laptop."""
+class _Sender(SpanSink):
+    """Encodes as `Client` does, and sends as soon as it can.
+
+    A `Client` has threads of its own, so 500 in one process would measure only that process.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.control = ControlChannel()
+        self.frames: asyncio.Queue[AgentFrame] = asyncio.Queue()
+        self.frames.put_nowait(AgentFrame(hello=Hello(client_id=name, name=name)))
+        self.traces: set[bytes] = set()
+        self._encoder = Encoder(pilothouse.ClientConfig(), name, "")
+        self._batch = Batch()
+
+    def write(self, event: Event) -> None:
+        self._open_batch().events.append(event)
+
+    def write_span(self, span: SpanRecord) -> None:
+        self.traces.add(span.trace_id)
+        self._open_batch().spans += self._encoder.spans([span]).payload
+
+    def _open_batch(self) -> Batch:
+        if not self._batch.id:
+            self._batch.id = time.monotonic_ns()
+            asyncio.get_running_loop().call_soon(self._send)
+        return self._batch
+
+    def _send(self) -> None:
+        self.frames.put_nowait(AgentFrame(batch=self._batch))
+        self._batch = Batch()
+
+
+def _agents(addr: str, call_seconds: float) -> None:
+    """Each has a socket and a real run of its own."""
 
     @pilothouse.tool
-    def work(step: int) -> int:
-        time.sleep(CALL_SECONDS)
+    async def work(step: int) -> int:
+        await asyncio.sleep(call_seconds * (1 if step else random.random()))
         return step
 
-    def agent(name: str) -> None:
-        config = pilothouse.ClientConfig(addr, spool_dir=f"{spool}/{name}")
-        client = pilothouse.Client(name, config=config)
-        with pilothouse.watch(f"Work as {name}", name=name, session_id=name, client=client):
-            for step in range(10**6):
-                work(step)
+    async def keep_working(prompt: str) -> None:
+        for step in range(10**6):
+            await work(step)
 
-    for number in range(AGENTS):
-        threading.Thread(target=agent, args=(f"agent-{number}",)).start()
-        time.sleep(2 * CALL_SECONDS / AGENTS)
+    async def agent(number: int) -> None:
+        async def send() -> None:
+            while True:
+                await socket.send((await sender.frames.get()).SerializeToString())
+
+        async def claim() -> None:
+            while True:
+                presence = Presence(run_ids=sender.control.run_ids, trace_ids=sender.traces)
+                sender.frames.put_nowait(AgentFrame(presence=presence))
+                await asyncio.sleep(PRESENCE_SECONDS)
+
+        async def read() -> None:
+            async for _ in socket:
+                pass
+
+        await asyncio.sleep(number * 0.02)
+        sender = _Sender(name := f"agent-{number}")
+        run = pilothouse.run(keep_working, f"Work as {name}", session_id=name, sinks=[sender])
+        async with connect(f"ws://{addr}/api/v1/agent", proxy=None, compression=None) as socket:
+            await asyncio.gather(run, send(), claim(), read())
+
+    async def run_all() -> None:
+        await asyncio.gather(*map(agent, range(AGENTS)))
+
+    random.seed(1)
+    asyncio.run(run_all())
 
 
 def _viewers(addr: str) -> None:
@@ -62,7 +120,7 @@ def _viewers(addr: str) -> None:
 
 
 @contextmanager
-def _process(target: Callable[..., None], *arguments: str) -> Iterator[None]:
+def _process(target: Callable[..., None], *arguments: object) -> Iterator[None]:
     process = multiprocessing.get_context("spawn").Process(target=target, args=arguments)
     process.start()
     try:
@@ -77,19 +135,18 @@ def _gauge(server: Running, name: str) -> float:
     return next(float(line.split()[1]) for line in lines if line.startswith(f"pilothouse_{name} "))
 
 
-def crowd(samples: int) -> None:
+def crowd(samples: int, call_seconds: float) -> None:
     with (
-        tempfile.TemporaryDirectory() as spool,
         processes.pilothouse() as server,
         control_timer(server) as timed,
-        _process(_agents, server.addr, spool),
+        _process(_agents, server.addr, call_seconds),
         _process(_viewers, server.addr),
     ):
 
         def all_there() -> bool:
             return _gauge(server, "agents") > AGENTS and _gauge(server, "viewers") == VIEWERS
 
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + 40
         while not all_there() and time.monotonic() < deadline:
             time.sleep(0.5)
         time.sleep(2)
@@ -98,9 +155,9 @@ def crowd(samples: int) -> None:
         load = (server.cpu_seconds() - cpu) / (time.perf_counter() - began) * 100
         if not all_there():
             raise RuntimeError("Some agents or viewers were not connected.")
-        crowded = f"{AGENTS} agents, {VIEWERS} viewers"
-        figure(f"{crowded}: control POST to applied, p95", latency, "ms", at_most=100)
-        figure(f"{crowded}: peak server memory", server.peak_megabytes(), "MB", at_most=400)
+        crowded = f"{AGENTS} agents, {VIEWERS} viewers, {AGENTS / call_seconds:g} calls/s"
+        figure(f"{crowded}: control p95", latency, "ms", at_most=100)
+        figure(f"{crowded}: peak memory", server.peak_megabytes(), "MB", at_most=400)
         figure(f"{crowded}: server CPU", load, "%")
         began = time.perf_counter()
         server.fetch("/api/v1/agents")
@@ -135,5 +192,5 @@ def launching(sizes: tuple[int, ...]) -> None:
 
 if __name__ == "__main__":
     quick = "--quick" in sys.argv
-    crowd(40 if quick else 200)
+    crowd(40 if quick else 200, CALL_SECONDS)
     launching((500,) if quick else (500, 5000))
