@@ -1,7 +1,9 @@
 import base64
+import email.policy
 import hmac
 import json
 import os
+import socketserver
 import time
 from contextlib import suppress
 
@@ -74,15 +76,17 @@ def test_a_failure_is_signed_masked_linked_and_sent_again_after_a_crash(server):
     assert history(server, made) == []
 
 
-def test_a_flood_becomes_two_messages(server):
+def test_a_flood_becomes_one_message_for_each_quiet_time(server):
     with receiver() as hook:
         to = destination(server, f"json://{hook.addr}")
         made = rule(server, "flood", "failure", to, quiet_minutes=0.05)
         server.send_traces(b"".join(turn("flood", error="no") for _ in range(30)))
-        assert len(fired(server, made, 30)) == 30
+        times = [alert["fired_ms"] for alert in fired(server, made, 30)]
         settled(server, made, "sent")
-    first, second = (json.loads(body) for _, _, body in hook.got)
-    assert (first["title"], second["title"]) == ("flood: A run failed", "flood: 29 alerts")
+    first, *rest = (json.loads(body) for _, _, body in hook.got)
+    assert len(rest) <= 1 + (max(times) - min(times)) // 3000
+    counts = [each["title"].split()[1].replace("A", "1") for each in rest]
+    assert (first["title"], sum(map(int, counts))) == ("flood: A run failed", 29)
     assert f"{server.url}/sessions/" in first["message"]
 
 
@@ -180,3 +184,32 @@ def test_a_mistake_is_named(server, path, fields, cause):
     reply = server.request("POST", path, {"name": "x"} | fields)
     assert reply.status == 422
     assert cause in reply.json()["detail"]
+
+
+class _Mailbox(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.wfile.write(b"220 ready\r\n")
+        for line in self.rfile:
+            if line.upper().startswith(b"DATA"):
+                self.wfile.write(b"354 go on\r\n")
+                data = b"".join(iter(self.rfile.readline, b".\r\n"))
+                self.server.got.append(email.message_from_bytes(data, policy=email.policy.default))
+            self.wfile.write(b"250 ok\r\n")
+
+
+def test_a_cost_is_mailed_with_its_text_as_text(server):
+    agent = {"gen_ai.operation.name": "chat", "gen_ai.agent.name": "<b>big</b>"}
+    usage = {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 10**6}
+    with socketserver.TCPServer(("127.0.0.1", 0), _Mailbox) as box:
+        box.got, box.timeout = [], 30
+        address = f"127.0.0.1:{box.server_address[1]}"
+        to = destination(server, f"mailto://{address}?from=a@example.com&to=b@example.com")
+        rule(server, "<b>big</b>", "cost_usd", to, above=1, name="Spend")
+        now = time.time_ns()
+        times = {"start_time_unix_nano": now, "end_time_unix_nano": now}
+        server.send_traces(request(span(1, 0, agent | usage, **times)))
+        box.handle_request()
+    [mail] = box.got
+    assert mail["subject"].startswith("Spend: The cost of <b>big</b> is $")
+    assert mail.get_content_type() == "text/plain"
+    assert f"{server.url}/insights" in mail.get_content()

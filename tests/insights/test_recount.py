@@ -54,7 +54,7 @@ def histories(draw):
             parent = draw(st.integers(1, number - 1)) if number > 1 else 0
             end = draw(st.sampled_from(MINUTES)) * MINUTE_NS + 5
             make = partial(span, number, parent, draw(st.sampled_from(ROLES)) | named)
-            start = end - draw(st.integers(1, 10**5)) * 10**6
+            start = end - draw(st.integers(0, 10**5)) * 10**6
             make = partial(make, trace_id=bytes([trace]) * 16, start_time_unix_nano=start)
             error = draw(st.sampled_from([None, None, "no disk", "no route"]))
             records = [make(end_time_unix_nano=end, error=error)] * draw(st.integers(1, 2))
@@ -117,7 +117,7 @@ def check(figures, rows, times):
         assert figures.mean_ms == pytest.approx(sum(times) / len(times))
         for share, found in ((0.5, figures.p50_ms), (0.95, figures.p95_ms)):
             exact = sorted(times)[math.ceil(share * len(times)) - 1]
-            assert found == pytest.approx(exact, rel=0.02)
+            assert found == pytest.approx(exact, rel=0.02, abs=0.001)
 
 
 @settings(max_examples=60)

@@ -41,5 +41,5 @@ def percentiles(cell: Cell, *shares: float) -> list[float | None]:
         while seen < share * timed:
             step = next(steps)
             seen += cell[str(step)]
-        found.append((cell[TIME] if timed == 1 else _RATIO**step) / 1000)
+        found.append((cell.get(TIME, 0) if timed == 1 else _RATIO**step) / 1000)
     return found

@@ -1,0 +1,124 @@
+import asyncio
+import csv
+import io
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+import pilothouse
+from tests.support.activity import turn
+from tests.support.server import session_path
+from tests.support.traces import request, span
+from tests.support.waiting import eventually, until
+
+
+def counted(server, **query):
+    return until(lambda: not (found := server.get("/api/v1/insights", **query))["behind"] and found)
+
+
+def groups(server, **query):
+    return {group["name"]: group["figures"] for group in counted(server, **query)["groups"]}
+
+
+def sheet(server, path):
+    reply = server.request("GET", f"/api/v1/insights/{path}")
+    return list(csv.DictReader(io.StringIO(reply.body.decode("utf-8-sig"), newline="")))
+
+
+def test_two_prompts_are_compared_by_completion_and_score(server):
+    def attempt(prompt, correct):
+        labels, name = {"prompt": prompt}, f"{prompt}{correct}"
+        with pilothouse.watch("Sum", server_addr=server.addr, labels=labels, session_id=name) as r:
+            r.score("correct", correct)
+            if not correct:
+                raise ValueError("wrong")
+
+    attempt("A", 1)
+    attempt("B", 0.5)
+    with pytest.raises(ValueError, match="wrong"):
+        attempt("B", 0)
+    server.wait_for_session("B0", status="failed")
+
+    found = groups(server, by="label:prompt")
+    assert (found["A"]["tasks"], found["A"]["completion_rate"]) == (1, 1)
+    assert (found["B"]["tasks"], found["B"]["completion_rate"]) == (2, 0.5)
+    assert found["B"]["scores"] == {"correct": {"mean": 0.25, "count": 2}}
+    assert "label:prompt" in counted(server)["dimensions"]
+    row = next(row for row in sheet(server, "sessions.csv") if row["session"] == "B0.5")
+    assert (row["label:prompt"], row["score:correct"], row["tasks"]) == ("B", "0.5", "1")
+
+
+async def test_a_run_gives_its_tasks_its_drift_and_its_waits(server):
+    @pilothouse.tool
+    def look() -> str:
+        return "nothing"
+
+    async def agent(task, session, tools):
+        for _ in range(3):
+            look()
+        return pilothouse.InvocationResult(task_id=task.id, text=await pilothouse.ask_human("Ok?"))
+
+    runner = pilothouse.observe(pilothouse.wrap(agent), server_addr=server.addr)
+    run = asyncio.create_task(runner.run("Look", session_id="waits", labels={"case": "waits"}))
+    server.answer((await eventually(server.approvals))[0], answer="yes").ok()
+    assert (await run).success
+    await runner.close()
+    server.wait_for_session("waits", status="completed")
+    until(lambda: all(span["end"] is not None for span in server.spans("waits")))
+
+    found = groups(server, by="label:case")["waits"]
+    [wait] = [span for span in server.spans("waits") if span["kind"] == "human"]
+    assert (found["tasks"], found["completion_rate"], found["drift"]) == (1, 1, 1)
+    assert found["wait_ms"] == pytest.approx(wait["end"] - wait["start"], abs=0.01)
+
+
+def test_spans_are_grouped_by_the_role_that_they_state(server):
+    worker = {"agent.role": "worker"}
+    server.send_traces(request(span(1), span(2, 1, worker), span(3, 1, worker, error="down")))
+    [(name, found)] = groups(server, by="role").items()
+    assert (name, found["calls"], found["errors"], found["mean_ms"]) == ("worker", 2, 1, 1)
+
+
+def test_a_step_leads_to_a_session_that_began_before_it(server):
+    server.send_traces(turn("slow", seconds=7200, session="slow"))
+    since = (datetime.now(UTC) - timedelta(minutes=30)).isoformat()
+    assert groups(server, since=since)["slow"]["calls"] == 1
+    assert [session["id"] for session in server.sessions(agent="slow", since=since)] == ["slow"]
+
+
+def test_errors_are_grouped_by_cause_and_go_with_their_session(server):
+    errors = [f"Order {n} of 'ann{n}' timed out after {n}.5s" for n in (17, 2048)]
+    errors += ["HTTP 429 from https://a.example/1", "HTTP 500 from https://a.example/2"]
+    server.send_traces(turn("orders", errors, error="gave up", session="orders"))
+    causes = {c["cause"]: c["count"] for c in counted(server)["causes"] if "orders" in str(c)}
+    assert causes == {
+        "Order … of … timed out after …": 2,
+        "HTTP 429 from …": 1,
+        "HTTP 500 from …": 1,
+    }
+
+    server.request("DELETE", session_path("orders")).ok()
+    assert "orders" not in str(server.get("/api/v1/insights", by="tool"))
+    assert not any(b"timed out after" in file.read_bytes() for file in server.data.iterdir())
+
+
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", 'a;=1+"1",\n2'])
+def test_text_never_becomes_a_formula(server, text):
+    server.send_traces(turn(text, labels={text: text}, session=text))
+    counted(server)
+    for path, column in (("groups.csv", "agent"), ("sessions.csv", "session")):
+        rows = sheet(server, path)
+        assert text.strip() in [row[column].replace("'", "").strip() for row in rows]
+        cells = [cell for row in rows for cell in (*row, *row.values())]
+        starts = {part.strip()[:1] for cell in cells for part in cell.split(";")}
+        assert starts.isdisjoint("=+-@")
+
+
+@pytest.mark.parametrize(
+    ("query", "cause"),
+    [("by=prompt", "label:NAME"), ("since=2027-01-02&until=2027-01-01", "must be before")],
+)
+def test_a_bad_question_is_refused(server, query, cause):
+    reply = server.request("GET", f"/api/v1/insights?{query}")
+    assert reply.status == 422
+    assert cause in reply.json()["detail"]
