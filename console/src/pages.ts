@@ -7,6 +7,7 @@ import {
   List,
   type LucideIcon,
   Settings,
+  UsersRound,
   Workflow,
 } from "lucide-react";
 import { type ComponentType, lazy } from "react";
@@ -30,5 +31,6 @@ export const PAGES: PageEntry[] = [
   { path: "/flows", title: "Flows", icon: Workflow, view: lazy(() => import("./flow/FlowsPage")) },
   { path: "/insights", title: "Insights", icon: ChartColumn, view: lazy(() => import("./insights/InsightsPage")) },
   { path: "/alerts", title: "Alerts", icon: Bell, view: lazy(() => import("./alerts/AlertsPage")) },
+  { path: "/team", title: "Team", icon: UsersRound, view: lazy(() => import("./accounts/TeamPage")) },
   { path: "/settings", title: "Settings", icon: Settings, view: lazy(() => import("./settings/SettingsPage")) },
 ];

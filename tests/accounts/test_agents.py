@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -20,8 +19,10 @@ from pilothouse.client.grpc_transport import METHOD
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
 from tests.support.accounts import person, token
+from tests.support.command import command_line
 from tests.support.server import PROTOBUF, session_path
 from tests.support.waiting import until
+from tests.team import rig
 
 EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 
@@ -142,10 +143,10 @@ def test_two_people_answer_one_request_and_one_wins(admin):
     with ThreadPoolExecutor(3) as pool:
         running = pool.submit(run)
         [request] = until(lambda: admin.approvals(session_id="race"))
-        replies = pool.map(lambda n: people[n].answer(request, arguments={"amount": n}), people)
+        replies = pool.map(lambda n: people[n].answer(request, arguments={"amount": 5}), people)
         statuses = {reply.status: n for n, reply in zip(people, replies, strict=True)}
         running.result(30)
-    assert statuses.keys() == {200, 409} and paid == [statuses[200]]
+    assert statuses.keys() == {200, 409} and paid == [5]
     names = {1: "ada", 2: "fay"}
     admin.wait_for_session("race", status="completed")
     assert admin.get(f"/api/v1/approvals/{request['id']}")["author"] == names[statuses[200]]
@@ -176,9 +177,18 @@ def test_notes_have_replies_and_true_authors(admin):
     assert admin.get(path)["items"] == before
 
 
+def test_a_worker_needs_a_worker_token(admin, monkeypatch):
+    monkeypatch.setenv("PILOTHOUSE_TOKEN", token(admin, "only-an-agent", "agent").token)
+    line = command_line("worker", f"{rig.AGENTS}:clerk", "--server", admin.addr)
+    assert "worker token" in subprocess.run(line, capture_output=True, text=True).stderr
+    monkeypatch.setenv("PILOTHOUSE_TOKEN", token(admin, "clerk", "worker").token)
+    with rig.worker(admin, "--group", "desk"):
+        rig.ended(admin, rig.launch(admin, "hello", assignee="desk"))
+
+
 def test_commands_take_a_token(admin):
     def sessions(secret):
-        line = [sys.executable, "-m", "pilothouse", "sessions", "--server", admin.addr]
+        line = command_line("sessions", "--server", admin.addr)
         environment = os.environ | {"PILOTHOUSE_TOKEN": secret}
         return subprocess.run(line, env=environment, capture_output=True, text=True)
 

@@ -2,8 +2,8 @@
 
 import copy
 import subprocess
-import sys
 
+from tests.support.command import command_line
 from tests.support.server import Server
 
 PASSWORD = "correct horse battery"
@@ -11,7 +11,7 @@ PASSWORD = "correct horse battery"
 
 def command(server, *words, password=PASSWORD):
     """Run `pilothouse account ...` or `pilothouse token ...` on the server's data."""
-    line = [sys.executable, "-m", "pilothouse", *words, "--data", server.data]
+    line = command_line(*words, "--data", server.data)
     return subprocess.run(line, input=f"{password}\r\n", capture_output=True, text=True)
 
 

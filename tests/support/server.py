@@ -44,10 +44,10 @@ def session_path(session_id, rest=""):
 class Server:
     """`options` are added to the command. Starting again keeps the port and the data."""
 
-    def __init__(self, folder, *options, port=None, command="serve", env=None):
+    def __init__(self, folder, *options, port=None, command="serve", env=None, host="127.0.0.1"):
         self.data = Path(folder) / "pilothouse-data"
         self.port = port or free_port()
-        self.addr = f"127.0.0.1:{self.port}"
+        self.host, self.addr = host, f"{host}:{self.port}"
         self.url = f"http://{self.addr}"
         self.options = [str(option) for option in options]
         self.process = None
@@ -102,7 +102,7 @@ class Server:
         if isinstance(body, dict | list):
             body = json.dumps(body).encode()
             headers = {"Content-Type": "application/json"} | (headers or {})
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=60)
+        connection = http.client.HTTPConnection(self.host, self.port, timeout=60)
         try:
             connection.request(method, path, body, headers or {})
             response = connection.getresponse()

@@ -248,7 +248,7 @@ export interface paths {
         put?: never;
         /**
          * Answer Approval
-         * @description The first answer stands. The same again is harmless; a different or late one is a 409.
+         * @description The first answer stands. Its author can repeat it; any other is a 409.
          */
         post: operations["answer_approval_api_v1_approvals__approval_id__post"];
         delete?: never;
@@ -532,6 +532,46 @@ export interface paths {
          * @description Only its author or an admin may.
          */
         delete: operations["delete_note_api_v1_sessions__session_id__notes__note_id__delete"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/scores": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * List Scores
+         * @description Oldest first.
+         */
+        get: operations["list_scores_api_v1_sessions__session_id__scores_get"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sessions/{session_id}/runs/{run_id}/tasks/{task_id}/score": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /**
+         * Score Task
+         * @description It replaces any earlier score of that task.
+         */
+        put: operations["score_task_api_v1_sessions__session_id__runs__run_id__tasks__task_id__score_put"];
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -2169,6 +2209,8 @@ export interface components {
             agent: string;
             /** Parent */
             parent: string | null;
+            /** Kind */
+            kind: string | null;
         };
         /** Launched */
         Launched: {
@@ -2524,6 +2566,13 @@ export interface components {
         Page_SessionSummary_: {
             /** Items */
             items: components["schemas"]["SessionSummary"][];
+            /** Next Cursor */
+            next_cursor: string | null;
+        };
+        /** Page[TaskScore] */
+        Page_TaskScore_: {
+            /** Items */
+            items: components["schemas"]["TaskScore"][];
             /** Next Cursor */
             next_cursor: string | null;
         };
@@ -3276,6 +3325,27 @@ export interface components {
             assignee: string;
             /** Departures */
             departures: string[];
+        };
+        /** TaskScore */
+        TaskScore: {
+            /** Run Id */
+            run_id: string;
+            /** Task Id */
+            task_id: string;
+            /** Correct */
+            correct: boolean;
+            /** Author */
+            author: string;
+            /** Scored Ms */
+            scored_ms: number;
+        };
+        /** TaskScoreRequest */
+        TaskScoreRequest: {
+            /**
+             * Correct
+             * @description Null takes the score away.
+             */
+            correct: boolean | null;
         };
         /**
          * TaskStatus
@@ -4138,7 +4208,10 @@ export interface operations {
     };
     list_profiles_api_v1_profiles_get: {
         parameters: {
-            query?: never;
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
             header?: never;
             path?: never;
             cookie?: never;
@@ -4546,6 +4619,75 @@ export interface operations {
             cookie?: never;
         };
         requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_scores_api_v1_sessions__session_id__scores_get: {
+        parameters: {
+            query?: {
+                limit?: number;
+                cursor?: number;
+            };
+            header?: never;
+            path: {
+                session_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Page_TaskScore_"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    score_task_api_v1_sessions__session_id__runs__run_id__tasks__task_id__score_put: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                session_id: string;
+                run_id: string;
+                task_id: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TaskScoreRequest"];
+            };
+        };
         responses: {
             /** @description Successful Response */
             204: {

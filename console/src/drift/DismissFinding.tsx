@@ -1,4 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
+import { useBarred } from "@/api/caller";
 import { api, queries, unwrap } from "@/api/client";
 import { Button, ErrorText } from "@/ui";
 import { useSession } from "@/workspace/context";
@@ -18,6 +19,7 @@ export function DismissFinding({ findingId }: { findingId: string }) {
       <Button
         variant="quiet"
         label="A false alarm: stop acting on it"
+        unavailable={useBarred("act")}
         disabled={dismiss.isPending}
         onClick={() => dismiss.mutate()}
       >

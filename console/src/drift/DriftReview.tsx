@@ -3,6 +3,7 @@ import "./drift.css";
 import { useMutation } from "@tanstack/react-query";
 import { ThumbsDown, ThumbsUp } from "lucide-react";
 import { useState } from "react";
+import { useBarred } from "@/api/caller";
 import { api, queries, type Schema, unwrap } from "@/api/client";
 import { SelectLink } from "@/inspector/SelectLink";
 import { count } from "@/lib/format";
@@ -97,6 +98,7 @@ function Mark() {
     () => unwrap(api.GET("/api/v1/sessions/{session_id}/mark", { params })),
     { follows: "events" },
   );
+  const barred = useBarred("act");
   const save = useMutation({
     mutationFn: (mark: Schema["MarkRequest"]["mark"]) =>
       unwrap(api.PUT("/api/v1/sessions/{session_id}/mark", { params, body: { mark } })),
@@ -109,6 +111,7 @@ function Mark() {
           <Button
             key={mark}
             icon={icon}
+            unavailable={barred}
             aria-pressed={data?.mark === mark}
             onClick={() => save.mutate(data?.mark === mark ? null : mark)}
           >

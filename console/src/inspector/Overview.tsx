@@ -1,6 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { Trash2 } from "lucide-react";
 import { useState } from "react";
+import { useBarred } from "@/api/caller";
 import { api, type Schema, unwrap } from "@/api/client";
 import { amount, count, dateTime, plural } from "@/lib/format";
 import { navigate } from "@/lib/router";
@@ -119,6 +120,7 @@ function Delete({ session }: { session: Schema["SessionDetail"] }) {
         variant="quiet"
         icon={Trash2}
         label="Delete this session"
+        unavailable={useBarred("manage")}
         onClick={() => setAsking(true)}
       />
       {asking && (

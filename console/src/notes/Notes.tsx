@@ -1,12 +1,15 @@
 import "./notes.css";
 
 import { useMutation } from "@tanstack/react-query";
-import { Compass, Trash2 } from "lucide-react";
+import { Compass, Reply, Trash2 } from "lucide-react";
 import { useRef, useState } from "react";
+import { caller, useBarred } from "@/api/caller";
 import { api, queries, type Schema, unwrap } from "@/api/client";
 import { SelectLink } from "@/inspector/SelectLink";
 import { offset } from "@/lib/format";
+import { groupBy } from "@/lib/group";
 import { useShortcut } from "@/lib/shortcuts";
+import { useStore } from "@/lib/store";
 import { NONE } from "@/timeline/core/table";
 import { useInterventions } from "@/trajectory/interventions";
 import { Ago, Button, ErrorText, Section, Text } from "@/ui";
@@ -26,32 +29,74 @@ export function Notes({ selection }: { selection: Selection | null }) {
   const { data } = useSessionQuery(["notes"], (session_id) =>
     unwrap(api.GET(PATH, { params: { path: { session_id }, query: { limit: 100_000 } } })),
   );
+  const session_id = useSession().id;
   const notes = (data?.items ?? []).filter(
     ({ target, target_id }) =>
       !selection || (target === selection.kind && target_id === selection.id),
   );
   const target = selection && isTarget(selection.kind) && selection.kind;
   if (!target && notes.length === 0) return null;
+  const threads = groupBy(notes, (note) => note.reply_to || note.id);
   return (
     <Section title="Notes">
-      {notes.map((note) => (
-        <NoteCard key={note.id} note={note} linked={!selection} />
+      {[...threads].map(([id, thread]) => (
+        <Thread key={id} notes={thread} linked={!selection} />
       ))}
-      {target && <Composer target={target} id={selection.id} />}
+      {target && (
+        <Composer
+          name={`Note on this ${target}`}
+          prompt={`Add a note on this ${target}`}
+          send={(text) =>
+            unwrap(
+              api.POST(PATH, {
+                params: { path: { session_id } },
+                body: { target, target_id: selection.id, text },
+              }),
+            )
+          }
+        />
+      )}
     </Section>
   );
 }
 
-function Composer({ target, id }: { target: Note["target"]; id: string }) {
+function Thread({ notes: [first, ...replies], linked }: { notes: Note[]; linked: boolean }) {
+  const [replying, setReplying] = useState(false);
+  const params = { path: { session_id: useSession().id, note_id: first.id } };
+  async function reply(text: string) {
+    await unwrap(api.POST(`${PATH}/{note_id}/replies`, { params, body: { text } }));
+    setReplying(false);
+  }
+  return (
+    <>
+      <NoteCard note={first} linked={linked} onReply={() => setReplying(!replying)} />
+      <div className="note-replies stack">
+        {replies.map((note) => (
+          <NoteCard key={note.id} note={note} linked={false} />
+        ))}
+        {replying && (
+          <Composer isReply name="Your reply" prompt={`Reply to ${first.author}`} send={reply} />
+        )}
+      </div>
+    </>
+  );
+}
+
+interface ComposerProps {
+  name: string;
+  prompt: string;
+  isReply?: boolean;
+  send: (text: string) => Promise<unknown>;
+}
+
+function Composer({ name, prompt, isReply, send }: ComposerProps) {
   const session_id = useSession().id;
+  const barred = useBarred("act");
   const [text, setText] = useState("");
   const field = useRef<HTMLTextAreaElement>(null);
-  useShortcut("note", () => field.current!.focus());
+  useShortcut("note", () => field.current!.focus(), !isReply);
   const add = useMutation({
-    mutationFn: () =>
-      unwrap(
-        api.POST(PATH, { params: { path: { session_id } }, body: { target, target_id: id, text } }),
-      ),
+    mutationFn: () => send(text),
     onSuccess: () => {
       setText("");
       return refresh(session_id);
@@ -63,8 +108,10 @@ function Composer({ target, id }: { target: Note["target"]; id: string }) {
       <textarea
         ref={field}
         rows={1}
-        aria-label={`Note on this ${target}`}
-        placeholder={`Add a note on this ${target}`}
+        aria-label={name}
+        placeholder={barred ?? prompt}
+        disabled={!!barred}
+        autoFocus={isReply}
         value={text}
         onChange={(event) => setText(event.target.value)}
         onKeyDown={(event) => {
@@ -75,7 +122,7 @@ function Composer({ target, id }: { target: Note["target"]; id: string }) {
       />
       {text.trim() && (
         <Button disabled={add.isPending} onClick={submit}>
-          Add note
+          {isReply ? "Add reply" : "Add note"}
         </Button>
       )}
       <ErrorText error={add.error} />
@@ -83,7 +130,18 @@ function Composer({ target, id }: { target: Note["target"]; id: string }) {
   );
 }
 
-function NoteCard({ note, linked }: { note: Note; linked: boolean }) {
+function NoteCard({
+  note,
+  linked,
+  onReply,
+}: {
+  note: Note;
+  linked: boolean;
+  onReply?: () => void;
+}) {
+  const barred = useBarred("act");
+  const mine = useStore(caller)?.name === note.author;
+  const notTheirs = useBarred("manage") && !mine ? "Only its author or an admin can." : null;
   const { id: session_id, run_count } = useSession();
   const remove = useMutation({
     mutationFn: () =>
@@ -103,9 +161,19 @@ function NoteCard({ note, linked }: { note: Note; linked: boolean }) {
         <span className="clip grow">
           <strong>{note.author}</strong> · <Ago time={note.created_ms} />
         </span>
+        {onReply && (
+          <Button
+            variant="quiet"
+            icon={Reply}
+            label="Reply"
+            unavailable={barred}
+            onClick={onReply}
+          />
+        )}
         <Button
           variant="quiet"
           icon={Trash2}
+          unavailable={barred ?? notTheirs}
           label="Delete the note"
           onClick={() => remove.mutate()}
         />

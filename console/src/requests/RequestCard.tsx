@@ -1,6 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 import { Check, Gauge, Hand, MessageCircleQuestion, Pencil, X } from "lucide-react";
 import { type KeyboardEvent, useMemo, useRef, useState } from "react";
+import { useBarred } from "@/api/caller";
 import { api, type Schema, unwrap } from "@/api/client";
 import { useNow } from "@/lib/clock";
 import { amount, duration, UNITS } from "@/lib/format";
@@ -60,16 +61,17 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
       return unwrap(api.POST("/api/v1/approvals/{approval_id}", { params, body }));
     },
   });
-  const sent = answer.isPending || answer.isSuccess;
+  const barred = useBarred("act");
+  const locked = !!barred || answer.isPending || answer.isSuccess;
   const hasArguments = kind === "tool" && Object.keys(fields).length > 0;
   const toggleEdit = () => setEdits(edits ? null : {});
   const approve = () => {
     if (kind === "question" && !text) form.current?.querySelector("textarea")?.focus();
     else form.current?.requestSubmit();
   };
-  useShortcut("approve", approve, current && !sent);
-  useShortcut("reject", () => answer.mutate("reject"), current && !sent);
-  useShortcut("edit", toggleEdit, current && !sent && hasArguments);
+  useShortcut("approve", approve, current && !locked);
+  useShortcut("reject", () => answer.mutate("reject"), current && !locked);
+  useShortcut("edit", toggleEdit, current && !locked && hasArguments);
 
   function onKeyDown(event: KeyboardEvent) {
     if (event.key !== "Enter" || event.nativeEvent.isComposing) return;
@@ -98,7 +100,7 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
       }}
       onSubmit={(event) => {
         event.preventDefault();
-        if (!sent) answer.mutate("approve");
+        if (!locked) answer.mutate("approve");
       }}
     >
       <div className="row">
@@ -147,7 +149,7 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
           ))}
       </div>
       <ErrorText error={answer.error} />
-      <fieldset className="row" disabled={sent}>
+      <fieldset className="row" disabled={locked}>
         {shortfall && (
           <label className="row">
             Add
@@ -167,7 +169,7 @@ export function RequestCard({ request, current, linked, onFocus }: Props) {
           rows={1}
           required={kind === "question"}
           aria-label={kind === "question" ? "Your answer" : "Note"}
-          placeholder={kind === "question" ? "Your answer" : "Note (optional)"}
+          placeholder={barred ?? (kind === "question" ? "Your answer" : "Note (optional)")}
           value={text}
           onChange={(event) => setText(event.target.value)}
         />

@@ -1,4 +1,5 @@
 import type { ReactNode } from "react";
+import { Company } from "@/accounts/Company";
 import { compact, cost, count, plural } from "@/lib/format";
 import { Concerns } from "@/sessions/Concerns";
 import { Elapsed, Status } from "@/ui";
@@ -21,6 +22,7 @@ export function Header() {
             <Status status={session.status} />
           </span>
           <Concerns session={session} />
+          <Company id={session.id} />
           <span className="faint clip" title={reason}>
             {reason ||
               [plural(session.agents.length, "agent"), plural(session.span_count, "span")].join(

@@ -1,4 +1,5 @@
 import { useMutation } from "@tanstack/react-query";
+import { useBarred } from "@/api/caller";
 import { api, type Schema, unwrap } from "@/api/client";
 import { disconnected } from "@/api/live";
 import { useStore } from "@/lib/store";
@@ -22,7 +23,9 @@ export function useControl() {
 /** Why a control can't be sent now, or null if it can. */
 export function useObstacle(kind: Schema["ControlRequest"]["kind"] | "interrupt"): string | null {
   const { uncontrollable, runs } = useSession();
+  const barred = useBarred("act");
   if (useStore(disconnected)) return "The server can't be reached.";
+  if (barred) return barred;
   if (uncontrollable) return uncontrollable;
   const reasons = runs.filter(isLive).map((run) => run.unsupported[kind]);
   return reasons.every(Boolean) ? (reasons[0] ?? null) : null;

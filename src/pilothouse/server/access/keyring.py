@@ -26,7 +26,7 @@ REFRESH_SECONDS = 0.5
 class Keyring:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._version = -1
+        self._version, self._reads = -1, 0
         #: By the digest of their secrets. None until there is an account.
         self._callers: dict[str, Caller] | None = None
         self._holds: dict[asyncio.Timeout, Caller] = {}
@@ -69,8 +69,12 @@ class Keyring:
         return result
 
     async def refresh(self) -> None:
+        asked = self._reads
         async with self._refreshing:
+            if self._reads > asked + 1:  # A read that began after this call has served it too.
+                return
             self._version, self._callers = await self._store.read(self._load)
+            self._reads += 1
         for hold, caller in list(self._holds.items()):
             if self._holder(caller.digest) != caller:
                 del self._holds[hold]

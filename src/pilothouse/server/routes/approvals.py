@@ -49,7 +49,7 @@ def get_approval(server: Server, approval_id: str) -> ApprovalView:
 async def answer_approval(
     server: Server, author: Author, approval_id: str, body: AnswerRequest
 ) -> ApprovalView:
-    """The first answer stands. The same again is harmless; a different or late one is a 409."""
+    """The first answer stands. Its author can repeat it; any other is a 409."""
     request = await server.store.read(lambda db: approval_view(controls.approval(db, approval_id)))
     mention(request.session_id, request.tool, body.decision, "edited" if body.arguments else None)
     message = ControlMessage(
