@@ -89,6 +89,11 @@ def test_a_credential_is_known_by_its_attribute(key):
     assert b"hunter2" not in wire.pack(decoded.spans)
 
 
+def test_a_credential_is_known_by_its_label():
+    event = Event(run_started={"labels": {"api_key": "hunter2"}})
+    assert b"hunter2" not in Masker().mask_serialised(Event, event.SerializeToString())
+
+
 def test_a_secret_across_the_edge_of_a_scanned_window():
     for padding in range(2**20 - 4, 2**20 + 2):
         assert Masker().text(" " * padding + KEY).strip() == MASK

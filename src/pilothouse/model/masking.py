@@ -101,7 +101,9 @@ class Masker:
             elif field.message_type and field.message_type.GetOptions().map_entry:
                 for key, item in list(value.items()):
                     del value[key]
-                    value[self.text(key)] = self.text(item) if isinstance(item, str) else item
+                    if isinstance(item, str):
+                        item = MASK if _names_credential(key) else self.text(item)
+                    value[self.text(key)] = item
             elif field.message_type:
                 for item in value:
                     self._mask(item, content)
@@ -120,7 +122,7 @@ class Masker:
         held = value.WhichOneof("value")
         if held in ("int_value", "double_value", "bool_value", None):
             return
-        if key.lower().endswith(CREDENTIAL_KEYS):
+        if _names_credential(key):
             value.string_value = MASK
         elif content or (
             short and _is_descriptive(key) and value.ByteSize() <= _MAX_DESCRIPTIVE_BYTES
@@ -134,6 +136,10 @@ class Masker:
             value.string_value = self.text(to_json(kept))
         else:
             attribute.ClearField("value")
+
+
+def _names_credential(key: str) -> bool:
+    return key.lower().endswith(CREDENTIAL_KEYS)
 
 
 def _without(pattern: re.Pattern[str], text: str) -> str:
