@@ -11,9 +11,10 @@ from pilothouse.ingest import intake as intake_module
 from pilothouse.ingest.intake import Intake
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
-from pilothouse.store import counters
+from pilothouse.store import counters, schema, sessions
 from pilothouse.store.errors import CannotOpen, Conflict, Unavailable
 from pilothouse.store.schema import metadata
+from pilothouse.store.search import SHARD_RECORDS
 from pilothouse.store.store import Store
 
 
@@ -40,6 +41,26 @@ def test_a_database_that_is_not_ours_to_change_is_refused(tmp_path, script, caus
         db.execute(script)
     with pytest.raises(CannotOpen, match=cause):
         Store(tmp_path / "p.db")
+
+
+def test_search_looks_past_the_shards_of_the_latest_sessions(store):
+    def add(write):
+        for n in range(1, 11):
+            block = n * SHARD_RECORDS
+            for table, known in (
+                (schema.sessions, {"id": f"s{n}", "active_ns": n}),
+                (schema.traces, {"id": f"t{n}", "session": n, "first_block": block}),
+            ):
+                row = {c.name: c.type.python_type() for c in table.c} | known | {"key": n}
+                write.db.execute(table.insert().values(row))
+            store.search.add(block, {n: "common rare" if n in (1, 9) else "common"})
+        write.db.execute(schema.traces.update().values(last_block=schema.traces.c.first_block))
+
+    store.writer.submit(add).result()
+    with store.snapshot() as db:
+        for text, expected in (("common", ["s10", "s9"]), ("common rare", ["s9", "s1"])):
+            rows, _ = sessions.search(db, store.search, sessions.Filters(text), 2, None)
+            assert [row.id for row in rows] == expected
 
 
 def test_urgent_jobs_go_first_and_one_refusal_costs_no_other_job(store):

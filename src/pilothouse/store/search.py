@@ -5,7 +5,7 @@ record number instead, and a deletion builds the shards that it touches again.
 """
 
 import re
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -49,13 +49,13 @@ class SearchIndex:
             #: The last block that is indexed.
             self.position: int = db.exec_driver_sql("SELECT position FROM progress").scalar_one()
 
-    def find(self, term: str, shards: Container[int] | None = None) -> set[int]:
+    def find(self, term: str, in_shard: Callable[[int], bool]) -> set[int]:
         """The keys of the traces that hold the term: whole words, unless it ends in `*`."""
         phrase = '"{}"{}'.format(_spaced(term).replace('"', " "), "*" * term.endswith("*"))
         found: set[int] = set()
         with self.engine.begin() as db:
             for table in _tables(db):
-                if shards is not None and int(table.removeprefix("shard_")) not in shards:
+                if not in_shard(int(table.removeprefix("shard_"))):
                     continue
                 keys = db.exec_driver_sql(
                     f"SELECT json_group_array(rowid & {2**_TRACE_BITS - 1}) "

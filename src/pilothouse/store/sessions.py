@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import starmap
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, or_, select
@@ -68,17 +69,21 @@ def search(
     if filters.until_ns is not None:
         query = query.where(sessions.c.started_ns < filters.until_ns)
     paged = partial(page, db, order=_ORDER, cursor=cursor, descending=True)
-    if words := terms(filters.text):
-        # Common words cost the most to look up, but fill a page from the first few sessions,
-        # whose text lies in few shards.
-        leading, more = paged(query.with_only_columns(*_ORDER), limit=_LEADING_PAGES * limit)
-        keys = [row.key for row in leading]
-        shards = _shards_of(db, keys)
-        holding = query.where(*(_holds(index, word, shards) for word in words))
-        rows, following = paged(holding.where(among(sessions.c.key, keys)), limit=limit)
-        if following or not more:
-            return rows, following
-    return paged(query.where(*(_holds(index, word) for word in words)), limit=limit)
+    if not (words := terms(filters.text)):
+        return paged(query, limit=limit)
+    # Common words cost the most to look up, but fill a page from the first few sessions,
+    # whose text lies in few shards.
+    leading, more = paged(query.with_only_columns(*_ORDER), limit=_LEADING_PAGES * limit)
+    keys = [row.key for row in leading]
+    shards = _shards_of(db, keys)
+    found = {word: index.find(word, lambda shard: shard in shards) for word in words}
+    holding = query.where(among(sessions.c.key, keys), *starmap(_holds, found.items()))
+    rows, following = paged(holding, limit=limit)
+    if following or not more:
+        return rows, following
+    for word in found:
+        found[word] |= index.find(word, lambda shard: shard not in shards)
+    return paged(query.where(*starmap(_holds, found.items())), limit=limit)
 
 
 def _shards_of(db: Connection, keys: Sequence[int]) -> set[int]:
@@ -87,9 +92,9 @@ def _shards_of(db: Connection, keys: Sequence[int]) -> set[int]:
     return {shard for first, last in found for shard in range(shard_of(first), shard_of(last) + 1)}
 
 
-def _holds(index: SearchIndex, term: str, shards: set[int] | None = None) -> ColumnElement[bool]:
+def _holds(term: str, trace_keys: set[int]) -> ColumnElement[bool]:
     part = term.rstrip("*") or term
-    found = sorted(index.find(term, shards))
+    found = sorted(trace_keys)
     in_spans: ColumnElement[bool]
     if len(found) <= _FEW_MATCHES:
         in_spans = sessions.c.key.in_(select(traces.c.session).where(among(traces.c.key, found)))
