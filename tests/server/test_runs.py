@@ -8,7 +8,7 @@ from websockets.exceptions import ConnectionClosed
 
 from tests.server.agent import Agent, on_disk
 from tests.support.server import session_path
-from tests.support.traces import request, span
+from tests.support.traces import START, request, span
 from tests.support.waiting import until
 
 KEY = "sk-ant-api03-" + "Zx9Q" * 24
@@ -196,6 +196,16 @@ def test_drops_are_shown_and_counted_once(shared, agent, name):
     for count in (3, 3, 5):
         agent.claim(dropped={name: count})
     shared.wait_for_session(name, dropped=5)
+
+
+def test_a_lost_span_keeps_its_length_through_export(shared, trace, name):
+    shared.send_traces(request(span(1, 0, {"session.id": name}, trace_id=trace, running=True)))
+    lost = f'{{"lost_trace": "{trace.hex()}", "heard_ns": "{START + 60 * 10**9}"}}'
+    shared.request("POST", "/api/v1/import", lost.encode()).ok()
+    export = shared.request("GET", session_path(name, "/export")).body
+    shared.request("DELETE", session_path(name)).ok()
+    shared.request("POST", "/api/v1/import", export).ok()
+    assert [(row["status"], row["end"]) for row in shared.spans(name)] == [("lost", 60_000)]
 
 
 def test_silence_is_lost_unless_the_server_was_away_and_a_return_recovers(server, trace):

@@ -52,9 +52,9 @@ def _lines(db: Connection, session_id: str) -> Iterator[dict[str, Any]]:
         owners = {row.record: row.trace for row in db.execute(query.where(traces.c.session == key))}
         for packed in _packed(db, owners, whole=table is spans):
             yield jsonform.write(request.FromString(packed))
-    for row in db.execute(select(traces.c.id, traces.c.tally).where(traces.c.session == key)):
-        if Tally.load(row.tally).lost:
-            yield {"lost_trace": row.id}
+    for trace in db.execute(select(traces).where(traces.c.session == key)):
+        if Tally.load(trace.tally).lost:
+            yield {"lost_trace": trace.id, "heard_ns": str(trace.heard_ns)}
     for event in runs.all_events(db, key):
         yield {"event": json_format.MessageToDict(event)}
     for row, receipts in controls.changed(db, key, 0, 2**31):
@@ -99,7 +99,8 @@ class _Parsed:
     written: list[tuple[str, notes.Note]] = field(default_factory=list)
     scored: list[scores.Score] = field(default_factory=list)
     reviews: list[findings.Review] = field(default_factory=list)
-    lost: list[str] = field(default_factory=list)
+    #: When each lost trace was last heard from, by its id.
+    lost: dict[str, int] = field(default_factory=dict)
     rejected: Rejections = field(default_factory=Rejections)
 
 
@@ -142,7 +143,7 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
         case {"event": dict(event)}:
             parsed.events.append(json_format.ParseDict(event, Event(), ignore_unknown_fields=True))
         case {"lost_trace": str(trace_id)}:
-            parsed.lost.append(bytes.fromhex(trace_id).hex())
+            parsed.lost[bytes.fromhex(trace_id).hex()] = int(line.get("heard_ns", 0)) % 2**63
         case {"control": {"message": message, "receipts": receipts} as control}:
             sent = ControlMessage.from_json(orjson.dumps(message))
             times = int(control["created_ns"]) % 2**63, int(control["updated_ns"]) % 2**63
@@ -165,6 +166,9 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
 
 def _store_rest(write: Write, parsed: _Parsed) -> None:
     ledger = Ledger(write)
+    for trace_id, heard_ns in parsed.lost.items():
+        earlier = (traces.c.id == trace_id, traces.c.heard_ns < heard_ns)
+        write.db.execute(update(traces).where(*earlier).values(heard_ns=heard_ns))
     liveness.set_traces(write, ledger, parsed.lost, lost=True)
     ledger.save()
     for control in parsed.controls:
