@@ -6,10 +6,11 @@ import { select } from "@/workspace/selection";
 import { PanelHeader } from "./PanelHeader";
 import { SelectLink } from "./SelectLink";
 import { SpanList } from "./SpanList";
+import { TaskScore } from "./TaskScore";
 
 export function TaskPanel({ id }: { id: string }) {
-  const plans = useSession().runs.map((run) => run.plan?.tasks ?? []);
-  const tasks = plans.findLast((plan) => plan.some((task) => task.id === id)) ?? [];
+  const run = useSession().runs.findLast(({ plan }) => plan?.tasks.some((task) => task.id === id));
+  const tasks = run?.plan?.tasks ?? [];
   const task = tasks.find((task) => task.id === id);
   const header = (
     <PanelHeader
@@ -22,7 +23,7 @@ export function TaskPanel({ id }: { id: string }) {
   const steps = (
     <SpanList title="Steps" where={(spans, span) => spans.names.values[spans.task[span]] === id} />
   );
-  if (!task) {
+  if (!run || !task) {
     return (
       <>
         {header}
@@ -58,6 +59,7 @@ export function TaskPanel({ id }: { id: string }) {
           <Text>{task.summary}</Text>
         </Section>
       )}
+      {attempt?.ended_ms && <TaskScore key={id} runId={run.id} taskId={id} />}
       {needed.length > 0 && (
         <Section title="Depends on">
           <div className="span-list">

@@ -21,12 +21,12 @@ from pilothouse.ingest import shares as counting
 from pilothouse.ingest.folds import Folds
 from pilothouse.model.drift import Severity
 from pilothouse.model.v1.events_pb2 import DriftDetected
-from pilothouse.store import counters, rollups
+from pilothouse.store import counters, rollups, scores
 from pilothouse.store.changes import changed_sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among, upsert
 from pilothouse.store.rollups import Bucket, Cell, Share
-from pilothouse.store.schema import findings, runs, shares, traces
+from pilothouse.store.schema import findings, runs, shares, task_scores, traces
 from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
@@ -128,7 +128,7 @@ class Roller:
                 counting.count_drift(new[row.trace], agent, row.raised_ns)
         for run in db.execute(select(runs).where(among(runs.c.key, new))).all():
             with self._folds.of(db, run.key, run.event_count) as fold:
-                counting.count_run(new[run.key], fold)
+                counting.count_run(new[run.key], fold, scores.of_run(db, run.key))
         changes = rollups.difference(rollups.shares_of(db, new).values(), new.values())
         rows = [(part.key, part.stamp, new[part.key].dump()) for part in parts]
         return partial(_replace, _stamps(db, list(new)), rows, changes, self.position)
@@ -173,7 +173,12 @@ def _stale_parts(db: Connection, states: dict[int, SessionState], after: int) ->
         select(total).where(findings.c.trace == traces.c.key).scalar_subquery()
         for total in (func.count(), func.max(findings.c.version))
     )
-    for table, inputs in ((traces, (traces.c.version, *found)), (runs, (runs.c.event_count,))):
+    scored = (
+        select(total).where(task_scores.c.run == runs.c.key).scalar_subquery()
+        for total in (func.count(), func.max(task_scores.c.scored_ns))
+    )
+    stamped = (traces, (traces.c.version, *found)), (runs, (runs.c.event_count, *scored))
+    for table, inputs in stamped:
         query = select(table.c.key, table.c.session, shares.c.stamp, *inputs)
         query = query.outerjoin_from(table, shares, shares.c.owner == table.c.key)
         for key, session, old, *numbers in db.execute(query.where(among(table.c.session, states))):

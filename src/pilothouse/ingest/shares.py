@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -35,6 +35,7 @@ from pilothouse.store.schema import spans
 from pilothouse.views.findings import finding_views
 from pilothouse.views.fold import RunFold, Stretch
 
+_TASK_SCORE = "task_outcome_correct"
 _MAX_CAUSE = 160
 _REMEMBERED = 50_000
 #: What differs between two errors of one cause: addresses, quoted values other than plain
@@ -172,21 +173,22 @@ def count_drift(share: Share, agent: str, raised_ns: int) -> None:
     _count(share, agent, raised_ns, {m.DRIFT: 1})
 
 
-def count_run(share: Share, fold: RunFold) -> None:
-    """A run that has no plan is one task."""
+def count_run(share: Share, fold: RunFold, correct: Mapping[str, bool]) -> None:
+    """A run that has no plan is one task. `correct` has the scores that people gave its tasks."""
     run, when = fold.session, fold.ended_ns or fold.started_ns
     for task in run.graph.tasks.values():
         if task.status in TERMINAL and task.status is not TaskStatus.NOT_NEEDED:
             last = fold.stretches.get(task.id, [Stretch("", 0)])[-1]
             agent = last.agent or task.assignee_agent_id or run.agent
             outcome = {m.TASKS: 1, m.COMPLETED: int(task.status is TaskStatus.COMPLETED)}
+            if task.id in correct:
+                outcome |= _score(_TASK_SCORE, correct[task.id])
             _count(share, agent, last.end_ns or when, outcome)
     if fold.ended_ns and not run.graph.tasks and not run.waiting_for:
         _count(share, run.agent, when, {m.TASKS: 1, m.COMPLETED: int(run.stop_cause is None)})
     for name, value in run.scores.items():
-        if abs(millionths := value * 1e6) < 2**63:  # Not NaN, and exact in JSON.
-            score = {m.SCORED + label(name): 1, m.SCORE + label(name): round(millionths)}
-            _count(share, run.agent, when, score)
+        if abs(value * 1e6) < 2**63:  # Not NaN, and exact in JSON.
+            _count(share, run.agent, when, _score(label(name), value))
     for finding in finding_views(fold.story):
         if finding.severity != Severity.INFO:
             count_drift(share, finding.agent or run.agent, round(finding.raised_ms * 1e6))
@@ -195,6 +197,10 @@ def count_run(share: Share, fold: RunFold) -> None:
 def _count(share: Share, agent: str, at_ns: int, cell: Cell) -> None:
     for dimension, name in ((ALL, ""), (AGENT, label(agent))):
         merge(share.cells[at_ns // MINUTE_NS, dimension, name], cell | {WEIGHT: 1})
+
+
+def _score(name: str, value: float) -> Cell:
+    return {m.SCORED + name: 1, m.SCORE + name: round(value * 1e6)}
 
 
 def _micros(some: list[Ended]) -> list[int]:
