@@ -4,6 +4,7 @@ import { Maximize, ZoomIn, ZoomOut } from "lucide-react";
 import { type ReactNode, useEffect, useEffectEvent, useId, useMemo } from "react";
 import { Button, type Tone } from "@/ui";
 import { place, type Size, type Structure } from "./layout";
+import { placeStar } from "./star";
 import { useZoom } from "./zoom";
 
 export interface DiagramNode extends Size {
@@ -30,6 +31,8 @@ interface Props {
   /** Left to right, or else top to bottom. */
   across: boolean;
   gap: number;
+  /** If one node touches all the others, put them in a ring around it. */
+  star?: boolean;
   /** The node to bring into view. */
   focus?: string | null;
 }
@@ -37,7 +40,7 @@ interface Props {
 const TONES: Tone[] = ["neutral", "live", "good", "warn", "bad"];
 
 /** Cards joined by arrows. It is laid out again only when its shape changes. */
-export function Diagram({ label, nodes, edges: given, across, gap, focus }: Props) {
+export function Diagram({ label, nodes, edges: given, across, gap, star, focus }: Props) {
   const index = new Map(nodes.map((node, at) => [node.id, at]));
   const edges = given.filter(({ from, to }) => from !== to && index.has(from) && index.has(to));
   const shape = JSON.stringify({
@@ -51,7 +54,10 @@ export function Diagram({ label, nodes, edges: given, across, gap, focus }: Prop
     across,
     gap,
   } satisfies Structure);
-  const placed = useMemo(() => place(JSON.parse(shape) as Structure), [shape]);
+  const placed = useMemo(() => {
+    const structure = JSON.parse(shape) as Structure;
+    return (star && placeStar(structure)) || place(structure);
+  }, [shape, star]);
 
   const { frame, scale, measured, zoom, fit } = useZoom(placed);
 

@@ -65,6 +65,7 @@ export function CallGraph({ tools, models }: { tools: boolean; models: boolean }
       <Diagram
         label="Call graph"
         across
+        star
         gap={crowded ? 120 : 56}
         focus={selected}
         edges={crowded ? arrows.map((each) => quieted(each, at < 0 ? null : selected)) : arrows}

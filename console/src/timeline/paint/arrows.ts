@@ -1,5 +1,5 @@
 import { firstIndex } from "../core/search";
-import { NONE } from "../core/table";
+import { NONE, STATUSES } from "../core/table";
 import { barBox } from "./bars";
 import type { Brush } from "./brush";
 import type { Scene } from "./scene";
@@ -31,6 +31,8 @@ export function paintArrows(brush: Brush, scene: Scene): void {
     }
     const agent = spans.handoffTo[span];
     if (agent === 0 || agent === spans.agent[span]) return;
+    // A refused hand-off started nothing.
+    if (STATUSES[spans.status[span]] === "error") return;
     const next = order.slice(at + 1, at + LOOK_AHEAD).find((other) => spans.agent[other] === agent);
     if (next !== undefined) sources.set(next, span);
   };
