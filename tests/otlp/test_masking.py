@@ -60,7 +60,7 @@ def test_a_secret_is_masked_in_any_text_and_json_stays_valid(secret, before, gap
         "password=hash_sha256(text)",
         '{"Your password:": "what?"}',
         "SK-2027-ORDER-0123456789 for Asia0123456789ABCDEF",
-        '{"password": {"type": "string"}, "prompt": "Password:", "api_key": 1234567890123456}',
+        '{"password": {"type": "string"}, "prompt": "Password:", "api_key": 1.234567890123456e+30}',
         "QUJD+AKIA" + "ZQ7X" * 9,
     ],
 )

@@ -25,7 +25,7 @@ _ASSIGNED = rf"(?:{_QUOTE})?(?:(?:: ?str)?[ \t]{{0,24}}[:=][ \t]{{0,24}}(?:{_QUO
 #: Some JSON writers escape a slash.
 _TOKEN = r"(?:[\w.~+/-]|\\{1,8}/)"
 #: A mask in its place would not be JSON.
-_JSON_NUMBER = r"""(?<![="'])-?[\d.]++[\s,}\\]"""
+_JSON_NUMBER = r"""(?<![="'])-?[\d.]++(?:[eE][+-]?\d+)?[\s,}\\]"""
 _KEY_NAMES = (
     "api_key api-key apikey secret_key secretkey secret_access_key secretaccesskey accountkey "
     "client_secret clientsecret access_token accesstoken refresh_token refreshtoken "
