@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Protocol, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 from pilothouse.adapters.detect import adapter_for, install_loaded
 from pilothouse.adapters.llm import named_model
@@ -22,6 +22,9 @@ from pilothouse.runtime.watch import Watch
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.sinks.base import EventSink
 
+if TYPE_CHECKING:
+    from pilothouse.adapters.langgraph import WrappedGraph
+
 logger = logging.getLogger("pilothouse")
 
 
@@ -38,6 +41,26 @@ class Observable(Protocol):
 R = TypeVar("R", bound=Observable)
 
 
+class _Graph(Protocol):
+    def get_subgraphs(self) -> object: ...
+
+
+@overload
+def wrap(
+    agent: _Graph,
+    *,
+    call_llm: CallLLM | None = ...,
+    model: str | None = ...,
+    **options: Unpack[RunnerOptions],
+) -> "WrappedGraph": ...
+@overload
+def wrap(
+    agent: object,
+    *,
+    call_llm: CallLLM | None = ...,
+    model: str | None = ...,
+    **options: Unpack[RunnerOptions],
+) -> Runner: ...
 def wrap(
     agent: object,
     *,

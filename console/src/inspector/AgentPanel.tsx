@@ -8,7 +8,7 @@ import { SpanList } from "./SpanList";
 
 export function AgentPanel({ id }: { id: string }) {
   const { lanes } = useSession();
-  const caller = lanes.find(({ agent }) => agent === id)?.parent;
+  const { parent: caller, kind } = lanes.find(({ agent }) => agent === id) ?? {};
   const called = lanes.filter(({ parent }) => parent === id);
   const lane = useSpans().layout.lanes.find(({ agent }) => agent === id);
   const own = (spans: SpanTable, span: number) => spans.names.values[spans.agent[span]] === id;
@@ -17,6 +17,7 @@ export function AgentPanel({ id }: { id: string }) {
       <PanelHeader icon={<KindIcon kind="agent" />} kind="Agent" title={id} />
       <Facts
         items={[
+          ["Kind", kind],
           ["Steps", count(lane?.size ?? 0)],
           ["Called by", caller && <SelectLink kind="agent" id={caller} />],
           [

@@ -58,7 +58,7 @@ def with_lost(old: Tally, lost: bool) -> Tally:
 
 
 def _note_arrivals(tally: Tally, new: Sequence[Arrival]) -> None:
-    found, seen = set(), None
+    found, kinds, seen = set(), {}, None
     for row, (origin, _) in new:
         if row.own_kind is _TOOL:
             found.add(f"tool:{row.name}")
@@ -67,12 +67,16 @@ def _note_arrivals(tally: Tally, new: Sequence[Arrival]) -> None:
         elif row.own_kind is _HUMAN:
             others = [span for span in tally.waiting if span != row.span_id.hex()]
             tally.waiting = others if row.end_ns else [*others, row.span_id.hex()]
+        elif row.agent_kind:
+            kinds[row.own_agent] = row.agent_kind
         if origin is not seen:
             seen = origin
             if not (known := _labels(origin)).items() <= tally.labels.items():
                 tally.labels = tally.labels | known
         if row.benchmark_id:
             tally.labels = tally.labels | {"benchmark_id": row.benchmark_id}
+    if kinds:
+        tally.kinds = tally.kinds | kinds
     if gained := found.difference(tally.tags):
         tally.tags = [*tally.tags, *gained][:MAX_TAGS]
 

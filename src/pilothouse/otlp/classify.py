@@ -45,6 +45,7 @@ class Facts(NamedTuple):
     task_id: str
     benchmark_id: str
     flags: int
+    agent_kind: str
 
 
 class Classifier:

@@ -41,6 +41,7 @@ TEXT: dict[str, tuple[Source, ...]] = {
         ("metadata", "lc_agent_name"),
         "ai.telemetry.functionId",
     ),
+    "agent_kind": (Attr.AGENT_KIND,),
     "delegate": ("subagent_type",),
     "handoff_to": (Attr.HANDOFF_TO,),
     "tool": (Attr.TOOL, "tool.name", "ai.toolCall.name", "tool_name"),

@@ -38,6 +38,8 @@ class SpanRow:
     benchmark_id: str = ""
     #: FAILS_PARENT, CONSTRUCTS, REMOTE and FACETED.
     flags: int = 0
+    #: What its framework calls an agent. It is kept with the lane, and not in the stored row.
+    agent_kind: str = ""
 
     #: Includes those read from and written to the cache.
     input_tokens: int = 0

@@ -44,7 +44,7 @@ def of_trace(db: Connection, trace: int, trace_id: bytes) -> Iterator[SpanRow]:
         yield SpanRow(
             trace_id, bytes.fromhex(span_id), bytes.fromhex(parent_id), start_ns, end_ns,
             _STATUSES[status], session, name, _KINDS[kind], agent, service, delegate, handoff_to,
-            model, provider, run_id, task_id, benchmark_id, flags, tokens_in, tokens_out,
+            model, provider, run_id, task_id, benchmark_id, flags, "", tokens_in, tokens_out,
             cache_read, cache_write, None if cost < 0 else cost,
         )  # fmt: skip
 

@@ -71,6 +71,8 @@ class Tally(_Stored):
     labels: dict[str, str] = field(default_factory=dict)
     #: By agent: the start and id of its first span, and the agent that called it.
     lanes: dict[str, list[Any]] = field(default_factory=dict)
+    #: By agent: what its framework calls it.
+    kinds: dict[str, str] = field(default_factory=dict)
     #: Spans that wait for a person.
     waiting: list[str] = field(default_factory=list)
     title: str = ""
@@ -100,6 +102,7 @@ class SessionState(_Stored):
     labels: dict[str, str] = field(default_factory=dict)
     #: By agent: how many traces it works in, its first start, and the agent that called it.
     lanes: dict[str, list[Any]] = field(default_factory=dict)
+    kinds: dict[str, str] = field(default_factory=dict)
     title: str = ""
     title_rank: list[int] = field(default_factory=list)
     #: Of the trace that was active last.
@@ -163,6 +166,8 @@ class SessionState(_Stored):
             self.active_ns = max(self.active_ns, new.start_ns)
         if new.title and (not self.title or new.title_rank <= self.title_rank):
             self.title, self.title_rank = new.title, new.title_rank
+        if new.kinds is not old.kinds:
+            self.kinds = self.kinds | new.kinds
         retag = new.lanes is not old.lanes and self._update_lanes(old, new)
         if new.tags is not old.tags and (gained := set(new.tags).difference(self.tags)):
             self.tags, retag = [*self.tags, *gained], True

@@ -48,6 +48,8 @@ class Lane(Shape):
     agent: str
     #: The agent that first called this one.
     parent: str | None
+    #: What its framework calls it, such as `LlmAgent`.
+    kind: str | None
 
 
 class SessionDetail(SessionSummary):
@@ -68,7 +70,10 @@ def detail(row: Row[Any], runs: list[RunView], *, live: bool) -> SessionDetail:
     fields = _fields(row, state)
     return SessionDetail(
         **fields,
-        lanes=[Lane(agent=agent, parent=state.lanes[agent][2]) for agent in fields["agents"]],
+        lanes=[
+            Lane(agent=agent, parent=state.lanes[agent][2], kind=state.kinds.get(agent))
+            for agent in fields["agents"]
+        ],
         runs=runs,
         uncontrollable=None if live else why_uncontrollable(state),
     )
@@ -87,7 +92,6 @@ def why_uncontrollable(state: SessionState) -> str:
 
 def _fields(row: Row[Any], state: SessionState) -> dict[str, Any]:
     totals = state.totals
-    ended_ns = max(state.last_ns, state.run_ended_ns, row.active_ns)
     return totals._asdict() | {
         "id": row.id,
         "title": row.title,
@@ -101,6 +105,6 @@ def _fields(row: Row[Any], state: SessionState) -> dict[str, Any]:
         "open_drift": state.open_drift if state.run_count else state.trace_drift,
         "dropped": sum(state.dropped.values()),
         "started_ms": row.started_ns / 1e6,
-        "ended_ms": millis(ended_ns) if row.status in _OVER else None,
+        "ended_ms": millis(row.last_ns) if row.status in _OVER else None,
         "updated_ms": row.updated_ns / 1e6,
     }

@@ -55,6 +55,10 @@ async def test_the_plugin_alone_shows_a_bare_app_once_and_changes_nothing(server
 
     session = server.wait_for_session("bare", status="completed", llm_calls=3, input_tokens=300)
     assert (session["agents"], session["title"]) == (["lead", "helper"], "Hello.")
+    assert session["lanes"] == [
+        {"agent": "lead", "parent": None, "kind": "LlmAgent"},
+        {"agent": "helper", "parent": "lead", "kind": "LlmAgent"},
+    ]
     assert kinds(server, "bare") == ["agent", "llm", "tool", "agent", "llm", "llm"]
     assert [asked.tools for asked in model.requests] == [["helper"], [], ["helper"]]
 

@@ -67,7 +67,7 @@ async def test_a_breakpoint_shows_as_waiting_and_under_run_is_asked_about(deck):
 
     run = asyncio.create_task(wrapped.run("that"))
     [request] = await deck.requests()
-    deck.send("approve", approval_id=request.id)
+    deck.send("approve", approval_id=request.id, answer="Go on.")
     assert (await run).output == "did that"
 
 

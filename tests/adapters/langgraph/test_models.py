@@ -17,6 +17,7 @@ import pilothouse
 from pilothouse.model.spans import Attr
 from tests.adapters.langgraph.graphs import Deck, Model, act_tool, scripted, texts, use
 from tests.adapters.rig import NOTE
+from tests.support.mock_model import instructions
 
 
 def one_node(work, **options):
@@ -125,13 +126,14 @@ def test_whatever_is_sent_during_tools_every_request_is_valid(batches, controls)
 async def test_a_models_own_event_stream(rig, style):
     url = f"{rig.model.url}/v1"
     model = ChatOpenAI(model="gpt-4o-mini", base_url=url, api_key="x", stream_usage=True)
-    rig.model.fallback = "Hello."
+    rig.model.script("lead", "Hello.")
+    prompt = [("system", instructions("lead")), ("user", "Hi.")]
 
     def ask(state):
-        return {"messages": model.stream_events("Hi.", version="v3").output}
+        return {"messages": model.stream_events(prompt, version="v3").output}
 
     async def aask(state):
-        return {"messages": await (await model.astream_events("Hi.", version="v3"))}
+        return {"messages": await (await model.astream_events(prompt, version="v3"))}
 
     graph = one_node(ask if style == "sync" else aask)
     rig.send("steer", note=NOTE)

@@ -86,7 +86,8 @@ class _Turn:
             if result.interrupts:
                 input = await resumption(result.interrupts)
             elif shape.has_breakpoints(self._graph) and (s := await self._state()) and s.next:
-                await ask_human(f"The graph is at a breakpoint. Go on with {', '.join(s.next)}?")
+                nodes = ", ".join(s.next)
+                await ask_human(f"The graph stopped before {nodes}. Any answer lets it go on.")
                 input = None
             else:
                 return result.value
