@@ -69,6 +69,7 @@ async def run(spec: Spec, script: Script, options: argparse.Namespace) -> int:
 
 
 def main() -> int:
+    sys.stdout.reconfigure(encoding="utf-8")
     options = parse()
     spec, script, dist = read(Spec, options.spec), read(Script, options.script), options.dist
     if options.check:

@@ -1,6 +1,8 @@
 """The validator's seven rules, each broken in a page that is otherwise sound."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from team import ASSETS, HOME
 from team.config import Script, Spec, read
 from team.validator import RULES, check
@@ -50,6 +52,23 @@ def test_a_page_that_breaks_one_rule_fails_just_that(rule, old, new):
 
 def test_every_rule_has_such_a_page():
     assert {rule for rule, *_ in BREAKS} == {rule.__name__ for rule in RULES}
+
+
+PIECES = [
+    *(
+        f"<{slash}{tag}>"
+        for tag in ("p", "a", "table", "tr", "select", "svg")
+        for slash in ("", "/")
+    ),
+    *("<head>", "</body>", "<frameset>", "<form>", "<input>", "<td>", "<br/>", "<p/>", "<img>"),
+    *("<", "</", "<!", "<!--", "<?", "&", "&#0;", "&#x110000;", "%s", '"', "=", "\0", "x"),
+]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(PIECES), max_size=10).map("".join))
+def test_any_tag_soup_gets_a_verdict(soup):
+    assert {"one_h1", "enough_words"} <= broken("about.html", soup)
 
 
 def test_what_is_harmless_passes():

@@ -45,7 +45,7 @@ class Page(Strict):
 
 class Spec(Strict):
     project: Project
-    design_tokens: dict[Name, Annotated[str, Field(pattern=r"^[^;{}]+$")]]
+    design_tokens: dict[Name, Annotated[Text, Field(pattern=r"^[^;{}]*$")]]
     pages: list[Page] = Field(min_length=1)
 
     @model_validator(mode="after")
@@ -122,9 +122,11 @@ Model = TypeVar("Model", bound=Strict)
 def read(model: type[Model], path: Path) -> Model:
     try:
         with path.open("rb") as file:
-            return model.model_validate(yaml.load(file, _Words))
+            return model.model_validate(yaml.load(file, _Words) or {})
     except ValidationError as error:
         raise Problem("\n".join(_explain(path, each) for each in error.errors())) from None
+    except yaml.MarkedYAMLError as error:
+        raise Problem(f"{path}, line {error.problem_mark.line + 1}: {error.problem}.") from None
     except yaml.reader.ReaderError as error:
         raise Problem(f"{path} is not UTF-8 text ({error.reason}). Save it as that.") from None
     except (OSError, ValueError, yaml.YAMLError) as error:

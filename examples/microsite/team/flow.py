@@ -6,7 +6,7 @@ import sys
 import tempfile
 import webbrowser
 from argparse import Namespace
-from contextlib import AbstractAsyncContextManager, AsyncExitStack
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, suppress
 from uuid import uuid4
 
 import aiohttp
@@ -41,7 +41,8 @@ async def build(spec: Spec, script: Script, options: Namespace) -> bool:
             print(f"Nothing was deployed. {outcome.reason}", file=sys.stderr)
         if not (exporting or options.server or options.exit):
             print("The console stays up until Ctrl-C.", flush=True)
-            await asyncio.Future()
+            with suppress(asyncio.CancelledError):
+                await asyncio.Future()
         return outcome.success
 
 
