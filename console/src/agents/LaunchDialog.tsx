@@ -23,8 +23,7 @@ export function LaunchDialog(props: { assignee: string; onClose: () => void }) {
   const { mode, prompt, tasks } = useStore(draft);
   const [assignee, setAssignee] = useState(props.assignee);
   const launch = useMutation({
-    mutationFn: (body: Partial<Schema["Order"]>) =>
-      unwrap(api.POST("/api/v1/launches", { body: body as Schema["Order"] })),
+    mutationFn: (body: Schema["Order"]) => unwrap(api.POST("/api/v1/launches", { body })),
     onSuccess: ({ session_id }) => {
       draft.set(BLANK);
       navigate(sessionPath(session_id));
