@@ -94,12 +94,14 @@ def send(write: Write, session_id: str, control: Sealed) -> StoredControl:
 
 
 def answer(write: Write, approval_id: str, control: Sealed) -> Row[Any]:
-    """Keep the first answer, and return the request. The same answer again does nothing."""
+    """Keep the first answer, and return the request. Its author can repeat it harmlessly."""
     request = controls.approval(write.db, approval_id)
     state = request.state
     if state == ApprovalState.PENDING and 0 < request.expires_ns < write.now_ns:
         state = ApprovalState.EXPIRED
     if state in (ApprovalState.ANSWERED, ApprovalState.APPROVED, ApprovalState.REJECTED):
+        if request.message and (first := _author(request.message)) != _author(control.masked):
+            raise Conflict(f"{first} answered this request first.")
         if request.digest == control.digest:
             return request
         raise Conflict("This request already has a different answer.")
@@ -140,6 +142,10 @@ def restate(write: Write, requests: Iterable[Row[Any]], **changes: object) -> No
         set_approval(write, request, **changes)
         refresh(write, ledger.session(request.session))
     ledger.save()
+
+
+def _author(message: bytes) -> str:
+    return str(orjson.loads(message).get("author", ""))
 
 
 def _queue(write: Write, session: int, control: Sealed, run_keys: list[int]) -> int:
