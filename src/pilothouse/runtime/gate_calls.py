@@ -8,6 +8,7 @@ import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import orjson
@@ -234,6 +235,8 @@ class ToolCall(GatedCall):
     #: What to run the tool with. Once started, it holds any edits that a person made.
     arguments: dict[str, Any]
     function: object
+    #: What the function takes for the arguments that its caller leaves out.
+    defaults: Mapping[str, Any] = MappingProxyType({})
 
     async def rewrite(self, arguments: Mapping[str, Any]) -> None:
         """Put a started call to the gate again, with other arguments. Raises `ToolRejected`."""
@@ -253,6 +256,9 @@ class ToolCall(GatedCall):
         if self.function is not None and self.function is outer.function:
             return True
         ours, theirs = (orjson.loads(call.info.input or "{}") for call in (self, outer))
+        for name, default in self.defaults.items():
+            if name not in theirs and self.arguments.get(name) is default:
+                ours.pop(name, None)
         return bool(ours == theirs or [*ours.values()] == [theirs])  # a handler may take them whole
 
     def _approved(self, edits: Mapping[str, Any]) -> str:

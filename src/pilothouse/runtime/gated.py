@@ -79,6 +79,7 @@ def tool(
             arguments = signature.fields(bound)
             options = declaration.options(arguments)
             call = current_gate().tool_call(tool_name, arguments, function=wrapper, **options)
+            call.defaults = signature.defaults
             call.joinable = False  # a call inside this one is another call, even of this tool
             return call
 
@@ -137,6 +138,7 @@ class _Signature:
     def __init__(self, function: Callable[..., Any]) -> None:
         self._signature = inspect.signature(function)
         parameters = self._signature.parameters.values()
+        self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._extra = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "")
         self._hidden = {self._extra} | {"self", "cls"}.intersection(
             list(self._signature.parameters)[:1]
