@@ -110,7 +110,7 @@ async def test_an_edit_is_validated_and_converted(rig):
     run = rig.start(agent(rig, "lead", *script, tools=[book, remind]), approve="*")
     await rig.answer(arguments={"start": "soon"})
     await rig.answer(arguments={"start": "2027-06-01"})
-    assert await rig.answer(arguments={"times": "2"}) == ("remind", reminder | {"times": 1})
+    assert await rig.answer(arguments={"times": 2}) == ("remind", reminder | {"times": 1})
 
     assert (await run).success
     assert rig.effects == [Stay(start=date(2027, 6, 1)), (date(2027, 4, 30), 2)]
