@@ -6,7 +6,19 @@
 import subprocess
 import sys
 
-ALL = "runtime server client frameworks ingest ingest_forms console flow insights team relay".split()  # noqa: SIM905
+ALL = [
+    "runtime",
+    "server",
+    "client",
+    "frameworks",
+    "ingest",
+    "ingest_forms",
+    "console",
+    "flow",
+    "insights",
+    "team",
+    "relay",
+]
 
 names = [name for name in sys.argv[1:] if not name.startswith("-")] or ALL
 failed = []
