@@ -14,7 +14,13 @@ from pilothouse.client.config import DEFAULT_SERVER, ClientConfig
 from pilothouse.client.controls import ControlDesk
 from pilothouse.client.intake import Intake
 from pilothouse.client.process import process
-from pilothouse.client.transport import Disconnected, FrameTooLarge, NobodyListens, Transport
+from pilothouse.client.transport import (
+    BAD_TOKEN,
+    Disconnected,
+    FrameTooLarge,
+    NobodyListens,
+    Transport,
+)
 from pilothouse.model.errors import describe
 from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Hello, ServerFrame
 
@@ -81,10 +87,12 @@ class Connection:
             began = time.monotonic()
             try:
                 with closing(open_transport(self._address, self._token)) as transport:
+                    outbox.spool.token_refused = False
                     self._serve(transport)
             except Exception as error:
                 with self.lock:
                     self.transport = None
+                    outbox.spool.token_refused = BAD_TOKEN in str(error)
                     self._note(error, working=self._worked_since(began))
                     outbox.recall()
             if self._worked_since(began):

@@ -41,7 +41,7 @@ class Outbox:
     """Thread-safe. Events keep their order and never wait for spans."""
 
     def __init__(self, spool: Spool) -> None:
-        self._spool = spool
+        self.spool = spool
         self._lock = threading.RLock()
         self._lanes = {
             Cargo.EVENTS: _Lane(window=1, share=1.0, overtake=False),
@@ -97,7 +97,7 @@ class Outbox:
                     from_memory = lane.memory and (lane.overtake or not lane.disk)
                     parcel = self._join(lane.memory) if from_memory else lane.disk.popleft()
                     lane.sent[batch_id := next(self._ids)] = parcel
-                    saved = b"".join(self._spool.read(parcel.path)) if parcel.path else b""
+                    saved = b"".join(self.spool.read(parcel.path)) if parcel.path else b""
                     return _frame(batch_id, cargo, parcel.payload or saved)
         return None
 
@@ -149,11 +149,11 @@ class Outbox:
     def adopt(self) -> None:
         """Take on what processes that have ended left in the spool."""
         with self._lock:
-            for kind, path, size in reversed(self._spool.adopt()):
+            for kind, path, size in reversed(self.spool.adopt()):
                 if kind == _DROPS:
-                    for payload in self._spool.read(path):
+                    for payload in self.spool.read(path):
                         self._dropped.update(dict(Presence.FromString(payload).dropped))
-                    self._spool.remove(path)
+                    self.spool.remove(path)
                 elif kind in self._lanes:
                     parcel = Parcel(Cargo(kind), b"", path=path)
                     parcel.size = size
@@ -177,15 +177,15 @@ class Outbox:
             self._shed(0)
             if unreported := self._dropped - self._reported:
                 payload = Presence(dropped=unreported).SerializeToString()
-                self._spool.write(_DROPS, payload, None, share=float("inf"))
+                self.spool.write(_DROPS, payload, None, share=float("inf"))
                 self._reported = self._dropped.copy()
             for lane in self._lanes.values():
                 lane.disk.clear()
-            self._spool.release()
+            self.spool.release()
 
     def disown(self) -> None:
         """For a forked child, in which the lock may be held for ever."""
-        self._spool.close_lock()
+        self.spool.close_lock()
 
     def _ready(self, lane: _Lane) -> bool:
         waiting = bool(lane.memory or lane.disk)
@@ -221,7 +221,7 @@ class Outbox:
     def _write(self, parcel: Parcel, after: Parcel | None) -> bool:
         share = self._lanes[parcel.cargo].share
         path = after.path if after else None
-        parcel.path = self._spool.write(parcel.cargo, parcel.payload, path, share=share)
+        parcel.path = self.spool.write(parcel.cargo, parcel.payload, path, share=share)
         if parcel.path:
             parcel.payload = b""
             self._memory -= parcel.size
@@ -234,11 +234,11 @@ class Outbox:
         while self._memory > limit and (spans or events) and self._memory != alone:
             parcel = spans.popleft() if spans else events.pop()
             self._discard(parcel)
-            self.count_drops(parcel.records, f"the spool in {self._spool.folder} has no room")
+            self.count_drops(parcel.records, f"the spool in {self.spool.folder} has no room")
 
     def _discard(self, parcel: Parcel) -> None:
         if parcel.path:
-            self._spool.remove(parcel.path)
+            self.spool.remove(parcel.path)
         else:
             self._memory -= parcel.size
 

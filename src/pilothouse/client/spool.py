@@ -35,9 +35,11 @@ class Spool:
         root = Path(config.spool_dir or _default_root())
         address = Address.parse(config.server_addr)
         server = address._replace(host="localhost") if address.local else address
-        # What is left under one token must never go out under another.
-        sender = f"{server} {config.token}" if config.token else str(server)
-        self.folder = root / hashlib.sha256(sender.encode()).hexdigest()[:16]
+        # What is left under a token must never go out under another, unless the server has
+        # refused that token. Then, like what had none, it is for the next client to send.
+        self._unclaimed = _folder(root, str(server))
+        self.folder = _folder(root, f"{server} {config.token}") if config.token else self._unclaimed
+        self.token_refused = False
         self._limit = config.spool_limit
         self._owner = new_id()
         self._lock: int | None = None
@@ -97,11 +99,12 @@ class Spool:
         """Take over the segments whose owners are gone, oldest first: kind, path and size."""
         adopted = []
         gone = {self._owner: False}
-        for path in self._files():
+        found = {*_files(self.folder), *_files(self._unclaimed)}
+        for path in sorted(found, key=lambda path: path.name):
             match path.name.split("."):
                 case [stamp, kind, owner, version] if version == _FORMAT:
                     if owner not in gone:
-                        gone[owner] = _clear_lock(self.folder / f"{owner}.lock")
+                        gone[owner] = _clear_lock(path.with_name(f"{owner}.lock"))
                     if gone[owner]:
                         with suppress(OSError):  # another process was quicker
                             self._hold_lock()
@@ -117,6 +120,11 @@ class Spool:
     def release(self) -> None:
         """Leave what is still here to other processes."""
         if self._lock is not None:
+            if self.token_refused:
+                with suppress(OSError):
+                    self._unclaimed.mkdir(mode=0o700, exist_ok=True)
+                    for path in list(self.folder.glob(f"*.{self._owner}.{_FORMAT}")):
+                        path.rename(self._unclaimed / path.name)
             self.close_lock()
             with suppress(OSError):
                 (self.folder / f"{self._owner}.lock").unlink()
@@ -130,17 +138,11 @@ class Spool:
     def _segment(self, stamp: str, kind: str) -> Path:
         return self.folder / f"{stamp}.{kind}.{self._owner}.{_FORMAT}"
 
-    def _files(self) -> list[Path]:
-        try:
-            return sorted(self.folder.iterdir())
-        except OSError:
-            return []
-
     def _usage(self) -> int:
         """Every process's bytes. Others' are counted afresh often enough to bound the excess."""
         if time.monotonic() - self._measured_at > 1 or self._written > self._limit // 64:
             self._used, self._written, self._measured_at = 0, 0, time.monotonic()
-            for path in self._files():
+            for path in _files(self.folder):
                 with suppress(OSError):
                     self._used += path.stat().st_size
         return self._used + self._written
@@ -153,6 +155,17 @@ class Spool:
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._lock = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
         _take(self._lock)
+
+
+def _folder(root: Path, sender: str) -> Path:
+    return root / hashlib.sha256(sender.encode()).hexdigest()[:16]
+
+
+def _files(folder: Path) -> list[Path]:
+    try:
+        return list(folder.iterdir())
+    except OSError:
+        return []
 
 
 def _default_root() -> Path:
