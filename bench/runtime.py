@@ -128,17 +128,17 @@ def gated_call_microseconds(calls: int = 20_000) -> float:
     return (gated - loop(search)) / calls * 1e6
 
 
-def import_seconds() -> float:
+def import_seconds(statement: str) -> float:
     compileall.compile_dir(Path(pilothouse.__file__).parent, quiet=1)
-    timed = (
-        "import time; t = time.perf_counter(); import pilothouse; print(time.perf_counter() - t)"
-    )
+    timed = f"import time; t = time.perf_counter(); {statement}; print(time.perf_counter() - t)"
     runs = (subprocess.check_output([sys.executable, "-c", timed]) for _ in range(9))
     return statistics.median(map(float, runs))
 
 
 def main() -> None:
-    figure("import pilothouse", import_seconds(), "s", at_most=0.15)
+    figure("import pilothouse", import_seconds("import pilothouse"), "s", at_most=0.15)
+    for statement in ("from pilothouse import Client", "from pilothouse import wrap"):
+        figure(statement, import_seconds(statement), "s")
     figure("Added to a gated tool call", gated_call_microseconds(), "µs", at_most=100)
     for shape in (chain, fan_out):
         small, large = (ours(*shape(size), None) / size for size in (1000, 10_000))

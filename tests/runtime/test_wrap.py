@@ -77,7 +77,9 @@ def test_the_scripted_model_reports_surplus_calls_and_unused_replies():
 
 
 def test_importing_loads_no_framework_server_or_database():
-    program = "import sys, pilothouse; print(*{name.split('.')[0] for name in sys.modules})"
+    program = (
+        "import sys; from pilothouse import *; print(*{name.split('.')[0] for name in sys.modules})"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     heavy = "fastapi uvicorn websockets sqlalchemy sqlite3 pydantic openai anthropic langgraph grpc"
     assert not set(heavy.split()) & set(loaded)

@@ -110,39 +110,41 @@ class Attempt:
         self._end(None, "")
 
     async def _invoke(self) -> None:
-        job, task, run, root = self._job, self.task, self._job.run, self._job.run.gate
+        run = self._job.run
         self._begun = True
         if self.ending:
             self._end(None, "")
             return
-        gate = Gate(root.owner, self.lane, task.id, self.id, enclosing=root.enclosing)
-        brief = task.description or task.title
-        if job.traits.self_directed:  # it announces its own lanes
-            call = gate.step("invocation", input=brief)
-        else:
-            call = gate.agent(self.lane, input=brief)
         try:
-            if run.held or root.owner is not run.calls:
-                await call.start()
-            else:
-                call.start_unchecked()  # the scheduler has just let it through
-            install_gate(call.inside)
-            result = InvocationResult.of(await job.agent.invoke(task, run.session, job.tools))
-            run.check(call.info)  # returning after a stop is no success
+            result = await self._call_agent()
         except BaseException as error:
-            call.end(error)
             if isinstance(error, RunStopped) and not self.ending:
                 run.stop(error.cause, error.reason)  # an enclosing run was stopped
             self._end(None, describe(error))
             if isinstance(error, KeyboardInterrupt):
                 raise
         else:
-            call.record(result.text)
-            call.end(failure := result.error or None)
-            if failure is None:
-                self._end(result, "")
-            else:
+            if failure := result.error:
                 self._end(None, failure if isinstance(failure, str) else describe(failure))
+            else:
+                self._end(result, "")
+
+    async def _call_agent(self) -> InvocationResult:
+        job, task, run = self._job, self.task, self._job.run
+        owner, own_lanes = run.gate.owner, job.traits.self_directed
+        if owner is run.calls and not (owner.traced or run.held or run.guidance.notes):
+            # The scheduler has just let it through, and there is no span to record or note to give.
+            install_gate(Gate(owner, self.lane, task.id, self.id, depth=0 if own_lanes else 1))
+            return InvocationResult.of(await job.agent.invoke(task, run.session, job.tools))
+        gate = Gate(owner, self.lane, task.id, self.id, enclosing=run.gate.enclosing)
+        brief = task.description or task.title
+        open_call, name = (gate.step, "invocation") if own_lanes else (gate.agent, self.lane)
+        async with open_call(name, input=brief) as call:
+            result = InvocationResult.of(await job.agent.invoke(task, run.session, job.tools))
+            run.check(call.info)  # returning after a stop is no success
+            call.record(result.text)
+            call.end(result.error or None)
+            return result
 
     def _end(self, result: InvocationResult | None, failure: str) -> None:
         run = self._job.run
@@ -159,7 +161,7 @@ class Attempt:
             if self._timeout:
                 run.cancel_alarm(self._time_out)
             run.ladder.forget(self.id)
-            self._then(self)
+            run.recorder.in_one_commit(self._then, self)
 
     def _doubt_open_calls(self) -> None:
         """A tool whose thread has outlived the attempt must not be run again unasked."""

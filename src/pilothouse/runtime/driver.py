@@ -54,7 +54,8 @@ class Driver(ABC):
                     await self._revise()
                     continue
                 with run.lock:
-                    if not run.revisions and not self.advance() and not run.held:
+                    busy = run.revisions or run.recorder.in_one_commit(self.advance)
+                    if not (busy or run.held):
                         run.driver = None
                         return
                 await self._woken.wait()

@@ -14,6 +14,7 @@ from pilothouse.model.ids import new_trace_id
 from pilothouse.model.session import Session
 from pilothouse.model.spans import SpanRecord, SpanStatus
 from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.runtime.waiting import T
 from pilothouse.sinks.base import InlineSink, SpanSink
 from pilothouse.sinks.journal import Journal
 
@@ -36,6 +37,7 @@ class Recorder:
         self._observers = [sink for sink in sinks if not isinstance(sink, Journal)]
         self._on_journal_error = on_journal_error
         self._open_spans: dict[bytes, SpanRecord] = {}
+        self._held: list[Event] | None = None
         self._faulted = False
         self._excuses = 0
         self._excused_at = self._excused_seconds = 0.0
@@ -61,10 +63,34 @@ class Recorder:
                 cause_id=cause_id,
                 **payload,
             )
+            if self._held is not None:
+                reducer.apply(session, event)
+                self._held.append(event)
+                return
             failure = self._each_journal(methodcaller("write", event)) if self.journals else None
             # A success that could not be journalled is not announced.
             if not (failure and "run_completed" in payload):
                 reducer.apply(session, event)
+                for sink in self._observers:
+                    self._guarded(sink.write, event)
+            if failure:
+                self._on_journal_error(failure)
+
+    def in_one_commit(self, action: Callable[..., T], *arguments: object) -> T:
+        """Journal the events of `action` together, before any observer has them.
+
+        Needs the lock. Nothing that `action` sets going may have an effect before it returns.
+        """
+        if self._held is not None or not self.journals:
+            return action(*arguments)
+        events: list[Event] = []
+        self._held = events
+        try:
+            return action(*arguments)
+        finally:
+            self._held = None
+            failure = self._each_journal(methodcaller("write_all", events)) if events else None
+            for event in events:
                 for sink in self._observers:
                     self._guarded(sink.write, event)
             if failure:

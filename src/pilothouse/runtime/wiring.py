@@ -11,6 +11,7 @@ from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.channel import ControlChannel
 from pilothouse.runtime.on_waiting import OnWaiting
+from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.policy import Policy
 from pilothouse.runtime.run import Run
 from pilothouse.runtime.steerer import Steerer
@@ -82,7 +83,7 @@ class Wiring:
             steerer=self.steerer,
         )
         if "ipykernel" in sys.modules and (loop := asyncio._get_running_loop()):
-            loop.call_soon(_keep_awake, loop, session)
+            loop.call_soon(_keep_awake, loop, session.run_id)
         return run
 
     async def catch_up(self) -> None:
@@ -110,7 +111,7 @@ def require(role: str, part: object, method: str) -> None:
         raise UsageError(f"{part!r} is not a {role}: pass an object with the method {method}().")
 
 
-def _keep_awake(loop: asyncio.AbstractEventLoop, session: Session) -> None:
+def _keep_awake(loop: asyncio.AbstractEventLoop, run_id: str) -> None:
     """Jupyter acts on the interrupt of an async cell only when its event loop next wakes."""
-    if not session.finished:
-        loop.call_later(0.2, _keep_awake, loop, session)
+    if run_id in OUTSIDE.active:
+        loop.call_later(0.2, _keep_awake, loop, run_id)

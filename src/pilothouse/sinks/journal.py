@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -45,6 +45,11 @@ class Journal(InlineSink):
     @abstractmethod
     def read(self, run_id: str) -> list[Event]:
         """One run's events, in order."""
+
+    def write_all(self, events: Sequence[Event]) -> None:
+        """A journal that can make several events durable in one step does so."""
+        for event in events:
+            self.write(event)
 
     def _touch(self) -> None:
         self.path.parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _VERSION = 1
 _SCHEMA = f"""
+PRAGMA page_size = 2048;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 BEGIN IMMEDIATE;
@@ -56,16 +58,25 @@ class SQLitePersistenceSink(Journal):
                 Path(lock.lock_file).unlink(missing_ok=True)
 
     def write(self, event: Event) -> None:
-        row = (event.run_id, event.sequence, event.WhichOneof("payload"), event.SerializeToString())
-        sync = must_sync(event)
+        self.write_all([event])
+
+    def write_all(self, events: Sequence[Event]) -> None:
+        first, sync = events[0], any(map(must_sync, events))
+        rows = [
+            (event.run_id, event.sequence, event.WhichOneof("payload"), event.SerializeToString())
+            for event in events
+        ]
         with self._mutex, self._explained("write"):
             db = self._connect()
-            if not event.sequence:
-                run = (event.run_id, event.session_id)
+            if not first.sequence:
+                run = (first.run_id, first.session_id)
                 db.execute("INSERT OR IGNORE INTO runs (run_id, session_id) VALUES (?, ?)", run)
             if sync:
                 db.execute("PRAGMA synchronous = FULL")
-            db.execute("INSERT INTO events VALUES (?, ?, ?, ?)", row)
+            with db:
+                if len(rows) > 1:
+                    db.execute("BEGIN IMMEDIATE")
+                db.executemany("INSERT INTO events VALUES (?, ?, ?, ?)", rows)
             if sync:
                 db.execute("PRAGMA synchronous = NORMAL")
 

@@ -3,7 +3,18 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, func, or_, select
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Row,
+    Select,
+    bindparam,
+    case,
+    func,
+    or_,
+    select,
+)
 
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.otlp.rows import SpanRow
@@ -93,7 +104,7 @@ _COLUMNS = {
         (spans.c.status == SpanStatus.LOST.value, _offset(traces.c.heard_ns)),
     ),
 }
-_cursor = bindparam("cursor")
+_cursor: BindParameter[int] = bindparam("cursor")
 _TIMELINE = of_session(
     bindparam("session"),
     func.count(),
@@ -113,6 +124,7 @@ def timeline(
     them, so no span becomes a Python object.
     """
     values = {"session": session, "cursor": cursor, "origin": origin_ns}
+    columns: list[str]
     count, *columns = db.execute(_TIMELINE, values).one()
     keys, ids = db.execute(_TRACE_IDS, values).one()
     return count, dict(zip(_COLUMNS, columns, strict=True)), (keys, ids)
