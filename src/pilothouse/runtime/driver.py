@@ -54,7 +54,7 @@ class Driver(ABC):
                     await self._revise()
                     continue
                 with run.lock:
-                    busy = run.revisions or run.recorder.in_one_commit(self.advance)
+                    busy = bool(run.revisions) or run.recorder.in_one_commit(self.advance)
                     if not (busy or run.held):
                         run.driver = None
                         return
