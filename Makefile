@@ -62,4 +62,4 @@ $(NODE_MODULES): console/package-lock.json
 	cd console && npm ci --no-audit --no-fund
 
 $(CONSOLE): $(NODE_MODULES) $(shell find console -name node_modules -prune -o -type f -print)
-	cd console && npm run build
+	cd console && npm run --silent build -- --logLevel warn

@@ -196,7 +196,7 @@ def test_commands_take_a_token(admin):
     assert sessions(token(admin, "shell", "viewer").token).returncode == 0
 
 
-def test_what_one_token_left_unsent_never_goes_out_under_another(admin, tmp_path):
+def test_what_a_refused_token_left_unsent_goes_out_under_its_replacement(admin, tmp_path):
     def send(session, secret):
         config = pilothouse.ClientConfig(admin.addr, token=secret, spool_dir=tmp_path)
         client = pilothouse.Client("job", session_id=session, config=config)
@@ -205,7 +205,6 @@ def test_what_one_token_left_unsent_never_goes_out_under_another(admin, tmp_path
         client.close()
 
     send("left-behind", "a-revoked-token")
-    leftovers = list(tmp_path.rglob("*.v1"))
+    assert not admin.session("left-behind")
     send("delivered", token(admin, "spooler", "agent").token)
-    assert admin.session("delivered") and not admin.session("left-behind")
-    assert leftovers and all(file.exists() for file in leftovers)
+    assert admin.session("delivered") and admin.session("left-behind")

@@ -85,6 +85,18 @@ def test_a_rejected_batch_is_logged_once_and_not_resent(peer, connect, caplog):
     assert caplog.text.count("a span has no id") == 1
 
 
+def test_what_a_good_token_left_unsent_never_goes_out_under_another(peer, connect):
+    for status, token, name, sent in (
+        (503, "a", "1", ""),
+        (None, "b", "2", "2"),
+        (None, "a", "3", "123"),
+    ):
+        peer.status = status
+        with connect(peer.address, token=token) as client:
+            record(client, name)
+        assert set(peer.finished) == set(sent)
+
+
 def test_a_refused_token_is_explained_and_loses_nothing(peer, connect, caplog):
     peer.status = 401
     with connect(f"http://{peer.address}/tools/", token="old") as client:
