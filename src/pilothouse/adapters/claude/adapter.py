@@ -105,7 +105,8 @@ class ClaudeAgentSDKAdapter:
             options = replace(
                 options,
                 resume=earlier,
-                fork_session=session.id in self._in_use,  # tasks at once can't share a transcript
+                # A task that starts just after must not find this one's words in the transcript.
+                fork_session=session.id in self._in_use or len(session.plan.tasks) > 1,
                 session_id=None,
                 continue_conversation=False,
                 resume_session_at=None,
