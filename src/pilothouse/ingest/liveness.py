@@ -51,9 +51,9 @@ class Due:
         return bool(self.runs or self.traces or self.receipts or self.requests)
 
 
-def due(db: Connection, now_ns: int, *, judge: bool) -> Due:
-    """Nothing is lost unless `judge` says that senders have had time to be heard."""
-    silent = {"before": now_ns - LOST_AFTER * 10**9 if judge else 0}
+def due(db: Connection, now_ns: int, silence: float | None) -> Due:
+    """With the runs and traces that nobody has claimed for `silence` seconds, if that is given."""
+    silent = {"before": now_ns - int(silence * 1e9) if silence else 0}
     return Due(
         list(db.execute(_SILENT_RUNS, silent)),
         list(db.scalars(_SILENT_TRACES, silent)),
@@ -81,8 +81,11 @@ def claim(write: Write, run_ids: Collection[str], trace_ids: Collection[str]) ->
 
 
 def sweep(write: Write, *, judge: bool, overdue: Collection[tuple[int, int]]) -> None:
-    """`overdue` names, by control and run, the receipts that are no longer waited for."""
-    found, ledger = due(write.db, write.now_ns, judge=judge), Ledger(write)
+    """Nothing is lost unless `judge` says that senders have had time to be heard.
+
+    `overdue` names, by control and run, the receipts that are no longer waited for.
+    """
+    found, ledger = due(write.db, write.now_ns, LOST_AFTER if judge else None), Ledger(write)
     for run in found.runs:
         _set_run(write, ledger, run, lost=True)
     set_traces(write, ledger, found.traces, lost=True)

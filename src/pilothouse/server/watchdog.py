@@ -1,20 +1,28 @@
-"""Once a second: renew what agents claim, and give up on what has gone silent."""
+"""Once a second: renew what agents claim, and give up on what has gone silent.
+
+Every replica does both. Claims are in the store, so one replica sees who is alive on another.
+"""
 
 import time
 from functools import partial
 
 from pilothouse.ingest import liveness
 from pilothouse.server.agents import Agents
-from pilothouse.store.errors import Unavailable
 from pilothouse.store.store import Store
+from pilothouse.store.writer import Write
 
 #: Seconds to wait for a receipt after its run has ended, since the two travel apart.
 RECEIPT_GRACE = 2
-#: A longer gap between steps means that the machine slept or the server stalled.
+#: A longer gap between steps means that the machine slept, or the server or its store stalled.
 _GAP_SECONDS = 5
 
 
 class Watchdog:
+    """Silence says nothing about an agent unless its claims could have been stored.
+
+    So nothing is lost until this replica has had the store in working order for `LOST_AFTER`.
+    """
+
     def __init__(self, store: Store, agents: Agents) -> None:
         self._store, self._agents = store, agents
         self._last_step = 0.0
@@ -23,26 +31,35 @@ class Watchdog:
 
     async def step(self) -> None:
         now = time.time()
-        if not 0 <= now - self._last_step < _GAP_SECONDS:
+        if not self._unbroken(now):
             self._listening_since = now
         self._last_step = now
         try:
-            await self._sweep(now)
-        except Unavailable:
+            await self._watch(now)
+        except Exception:
             self._last_step = 0
             raise
 
-    async def _sweep(self, now: float) -> None:
+    def _unbroken(self, now: float) -> bool:
+        return 0 <= now - self._last_step < _GAP_SECONDS
+
+    async def _watch(self, now: float) -> None:
         run_ids, trace_ids = self._agents.take_claims()
         if run_ids or trace_ids:
             job = partial(liveness.claim, run_ids=run_ids, trace_ids=trace_ids)
             await self._store.write(job, urgent=True)
-        # Silence says nothing about an agent unless the server was there to hear it.
-        judge = now - self._listening_since > liveness.LOST_AFTER
-        due = await self._store.read(partial(liveness.due, now_ns=time.time_ns(), judge=judge))
+        # A store can be read while nobody can write to it. Sweeping from halfway through a
+        # silence, when there is nothing to do yet, finds that out.
+        early = partial(liveness.due, now_ns=time.time_ns(), silence=liveness.LOST_AFTER / 2)
+        due = await self._store.read(early)
         keys = [(receipt.control, receipt.run) for receipt in due.receipts]
         self._outlived = {key: self._outlived.get(key, now) for key in keys}
         if due:
             overdue = {key for key, since in self._outlived.items() if now - since >= RECEIPT_GRACE}
-            sweep = partial(liveness.sweep, judge=judge, overdue=overdue)
-            await self._store.write(sweep, urgent=True)
+            await self._store.write(partial(self._sweep, overdue=overdue), urgent=True)
+
+    def _sweep(self, write: Write, overdue: set[tuple[int, int]]) -> None:
+        listened = self._last_step - self._listening_since > liveness.LOST_AFTER
+        # A sweep that was held up may have gone ahead of another replica's claims.
+        prompt = time.time() - self._last_step < _GAP_SECONDS / 2
+        liveness.sweep(write, judge=listened and prompt, overdue=overdue)

@@ -1,10 +1,14 @@
 """The sign-in cookie. Other sites never get to send it, and `Guard` refuses other origins."""
 
+import re
+
 from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from pilothouse.server.settings import Settings
 from pilothouse.store.accounts import SIGN_IN_SECONDS
+
+_PORT = re.compile("[0-9]{1,5}")
 
 
 def secret_in(request: HTTPConnection) -> str:
@@ -27,9 +31,9 @@ def set_secret(request: HTTPConnection, reply: Response, secret: str) -> None:
 
 
 def _name(request: HTTPConnection) -> str:
-    # Browsers share a host's cookies among its ports.
-    public = _settings(request).public
-    return f"pilothouse-{public.port if public else request.scope['server'][1]}"
+    # Browsers share a host's cookies among its ports. Behind a balancer, this one is not ours.
+    public, port = _settings(request).public, request.headers.get("host", "").rpartition(":")[2]
+    return f"pilothouse-{public.port if public else port if _PORT.fullmatch(port) else 80}"
 
 
 def _settings(request: HTTPConnection) -> Settings:
