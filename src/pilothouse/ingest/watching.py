@@ -25,8 +25,11 @@ from pilothouse.store.state import Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
-#: How many traces keep a monitor. Any other is read from its start when more of it comes.
-_MAX_TRACES = 4096
+#: The monitors that are kept, for running and for finished traces, hold this many steps in all,
+#: at about 2 KB each. Any other trace is read from its start when more of it comes.
+_KEPT_STEPS = {True: 40_000, False: 4_000}
+#: A monitor takes as much memory as a few steps, and stops growing after some hundreds.
+_LEAST_STEPS, _MOST_STEPS = 5, 400
 #: A trace that took fewer seconds than this to read is read again as soon as that is needed.
 _QUICK = 0.01
 #: Any other waits for this many times as long as it took.
@@ -46,7 +49,9 @@ class _Watch:
     record: int = 0
     version: int = 0
     end_ns: int = 0
+    steps: int = _LEAST_STEPS
     seconds: float = 0.0
+    running: bool = True
     #: When to start again, because what it has seen was out of order or has been revised.
     reread_at: float | None = None
     #: By the monitor's id for each.
@@ -114,16 +119,22 @@ class Watcher:
             if tally.stalled and not _has(db, row.key, _stall_name(row)):
                 change.resumed_ns = time.time_ns()
             changes.append(change)
-            more = tally.status == SessionStatus.RUNNING or row.last_block > until
-            if more or watch.seconds >= _QUICK:
+            watch.steps = min(watch.steps + len(new), _MOST_STEPS)
+            watch.running = tally.status == SessionStatus.RUNNING or row.last_block > until
+            if watch.running or watch.seconds >= _QUICK:
                 kept[row.key] = watch
         had = _with_findings(db, [change.trace for change in changes if change.whole])
         if changes := [c for c in changes if c.found or c.resumed_ns or c.trace in had]:
             self._save(changes, until)
         self.position = until
         self._watches |= kept
-        if (excess := len(self._watches) - _MAX_TRACES) > 0:
-            for key in [key for key, w in self._watches.items() if not w.reread_at][:excess]:
+        self._forget_oldest()
+
+    def _forget_oldest(self) -> None:
+        room = dict(_KEPT_STEPS)
+        for key, watch in reversed(list(self._watches.items())):
+            room[watch.running] -= watch.steps
+            if room[watch.running] < 0 and not watch.reread_at:
                 del self._watches[key]
 
     def _take(
