@@ -4,7 +4,9 @@ import json
 import os
 import subprocess
 import sys
+import time
 from contextlib import contextmanager
+from datetime import UTC, datetime
 
 import pytest
 
@@ -49,6 +51,23 @@ def test_sessions_pages_filters_and_shows_text_as_text(server):
     assert "\x1b" not in shown.stdout
     assert "--limit" in shown.stderr
     assert "No session matches" in pilothouse("sessions", "--tool", "none", server=server).stderr
+
+
+def test_sessions_takes_a_time_ago_or_a_local_time(server):
+    began = time.time_ns() - 3 * 3600 * 10**9
+    times = {"start_time_unix_nano": began, "end_time_unix_nano": began + 1}
+    root = span(1, 0, {"session.id": "earlier"}, trace_id=b"e" * 16, **times)
+    server.send_traces(request(root, resource={"team": "timed"}))
+
+    def count(*options):
+        arguments = ("sessions", "--json", "--label", "team=timed", *options)
+        return len(json.loads(pilothouse(*arguments, server=server, env={"TZ": "JST-9"}).stdout))
+
+    assert [count("--since", "4h"), count("--since", "2h")] == [1, 0]
+    in_utc = f"{datetime.now(UTC):%Y-%m-%d %H:%M}"
+    assert count("--since", in_utc) == 1  # In Tokyo, that was nine hours ago.
+    refused = pilothouse("sessions", "--until", "lunch", server=server, status=1)
+    assert "--until takes a time" in refused.stderr
 
 
 def test_no_server_is_one_line():

@@ -1,13 +1,16 @@
 """`pilothouse sessions`"""
 
-from datetime import datetime
+import time
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
 
 from pilothouse.cli import terminal
+from pilothouse.cli.amounts import AMOUNT, SECONDS, amount
 from pilothouse.cli.remote import JsonOption, Remote, ServerOption
 from pilothouse.client.config import DEFAULT_SERVER
+from pilothouse.model.errors import UsageError
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.text import shorten
 
@@ -25,8 +28,10 @@ def sessions(
     agent: Annotated[str, typer.Option(help="Only those with this agent.")] = "",
     model: Annotated[str, typer.Option(help="Only those that called this model.")] = "",
     tool: Annotated[str, typer.Option(help="Only those that called this tool.")] = "",
-    since: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601, such as 2027-03-25.")] = "",
-    until: Annotated[str, typer.Option(metavar="TIME", help="ISO 8601.")] = "",
+    since: Annotated[
+        str, typer.Option(metavar="TIME", help="2h (ago), or 2027-03-25.")
+    ] = "",
+    until: Annotated[str, typer.Option(metavar="TIME", help="Likewise. With no zone, local.")] = "",
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
     server: ServerOption = DEFAULT_SERVER,
     as_json: JsonOption = False,
@@ -39,8 +44,8 @@ def sessions(
         "agent": agent,
         "model": model,
         "tool": tool,
-        "since": since,
-        "until": until,
+        "since": _moment("--since", since),
+        "until": _moment("--until", until),
     }
     found: list[dict[str, Any]] = []
     cursor = None
@@ -61,6 +66,18 @@ def sessions(
         typer.echo("No sessions yet. `pilothouse connect` shows how to send some.", err=True)
     if cursor and not as_json:
         typer.echo("There are more: raise --limit.", err=True)
+
+
+def _moment(option: str, text: str) -> str:
+    """A time with no zone is local, as in the table."""
+    if AMOUNT.fullmatch(text) and (ago := amount(option, text, SECONDS, "2h")):
+        return datetime.fromtimestamp(max(time.time() - ago, 0), UTC).isoformat()
+    try:
+        return text and datetime.fromisoformat(text).astimezone(UTC).isoformat()
+    except (ValueError, OverflowError):
+        raise UsageError(
+            f"{option} takes a time such as 2h (ago), 2027-03-25 or 2027-03-25T14:30, not {text!r}."
+        ) from None
 
 
 def _print_table(found: list[dict[str, Any]]) -> None:
