@@ -65,6 +65,13 @@ FORMATS = (
         rf"{_ASSIGNED}(?!{_JSON_NUMBER})((?={_TOKEN}{{0,64}}\d){_TOKEN}{{16,}}+=*)",
         anywhere=True,
     ),
+    # The word after an option, on a command line or in a list of arguments
+    Format(
+        "api-key api_key auth-token password",
+        rf"(?:(?<=--.{{7}})|(?<=--.{{8}})|(?<=--.{{10}}))(?: +(?:{_QUOTE})?|{_QUOTE}, ?{_QUOTE})"
+        rf"((?!-)(?={_TOKEN}{{0,64}}\d){_TOKEN}{{6,}}+=*)",
+        anywhere=True,
+    ),
     # A password in quotes. What follows a quote tells it from the end of "Password:".
     Format(
         "password",
