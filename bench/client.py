@@ -142,7 +142,7 @@ def main() -> None:
         figure("Caller's cost, of the SDK's", ours.caller_p50 / sdk.caller_p50, "x", at_most=0.25)
         figure("Total CPU, of the SDK's", ours.total_cpu / sdk.total_cpu, "x", at_most=0.5)
 
-        # At a low rate each span is sent at once, and pays for a frame of its own.
+        # At a low rate, few spans share the cost of a frame.
         for name, contender in ("Pilothouse", pilothouse), ("OTel SDK", otel_sdk):
             figure(f"{name}, 300 spans/s: total CPU", run(contender, 600, 300)[0].total_cpu, "µs")
             cost, lost = run(contender, burst, math.inf)

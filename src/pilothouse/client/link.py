@@ -27,9 +27,9 @@ log = logging.getLogger("pilothouse.client")
 PRESENCE_SECONDS = 2.0
 #: A flush with no timeout lasts while the server keeps storing batches, up to the second figure.
 PATIENCE_SECONDS, FLUSH_SECONDS = 5.0, 30.0
-#: After packing, the sender pauses this long for each further record that it packed, up to the
-#: second figure. So records go at once until they come at about a thousand a second.
-PAUSE_SECONDS, MAX_PAUSE_SECONDS = 0.001, 0.025
+#: A record goes at once, unless it comes this soon after others were packed. Then the next
+#: ones gather for this long, since a frame costs as much as ten spans.
+GATHER_SECONDS = 0.015
 
 _RUN_BEGINS = ("run_started", "run_resumed")
 _RUN_ENDS = ("run_completed", "run_aborted")
@@ -185,12 +185,13 @@ class Link:
 
     def _send_loop(self) -> None:
         outbox = self._intake.outbox
-        pause_until = checked_at = 0.0
+        pause_until = packed_at = checked_at = 0.0
         while not self._closed:
             if self._intake and time.monotonic() >= pause_until:
-                count, filled = self._intake.pack()
-                pause = 0 if filled else min((count - 1) * PAUSE_SECONDS, MAX_PAUSE_SECONDS)
-                pause_until = time.monotonic() + pause
+                filled = self._intake.pack()[1]
+                hurried = time.monotonic() - max(packed_at, pause_until) < GATHER_SECONDS
+                packed_at = time.monotonic()
+                pause_until = packed_at + GATHER_SECONDS * (hurried and not filled)
             if transport := self._connection.transport:
                 self._send(transport)
             elif self._connection.failed_at:
