@@ -38,3 +38,19 @@ def test_a_late_import_is_gated(framework, pytestconfig):
 
     assert done.stdout == "Done. 2\n", done.stderr
     assert "will not be watched" not in done.stderr
+
+
+CHANGED = """
+import pilothouse
+from langchain_core.tools import BaseTool
+del BaseTool._filter_injected_args
+print(pilothouse.wrap(str.upper).run_sync("go").output)
+print(pilothouse.wrap(str.upper, approve="act").run_sync("go").reason)
+"""
+
+
+def test_a_framework_that_has_lost_a_seam_stops_a_run_with_limits():
+    done = subprocess.run([sys.executable, "-c", CHANGED], capture_output=True, text=True)
+
+    assert done.stdout.startswith("GO\nApprovals and budgets can't be enforced."), done.stderr
+    assert "has no BaseTool._filter_injected_args" in done.stdout

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import multiprocessing
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -226,3 +228,29 @@ async def test_a_steer_is_not_mistaken_for_words_that_were_already_there():
 
     rig = Rig(agent)
     assert (await rig.start()).raw == ["French"]
+
+
+IN_A_CHILD = """
+import sys, pilothouse
+print(flush=True)
+for name in sys.stdin:
+    try:
+        print(pilothouse.tool(name=name.strip())(lambda: "ran")(), flush=True)
+    except pilothouse.ToolRejected as refusal:
+        print("refused" if "parent process" in str(refusal) else refusal, flush=True)
+"""
+
+
+def test_a_process_that_was_started_earlier_refuses_what_an_active_run_would_hold():
+    command = [sys.executable, "-c", IN_A_CHILD]
+    with Popen(command, stdin=PIPE, stdout=PIPE, text=True, bufsize=1) as child:
+
+        def call(name):
+            print(name, file=child.stdin)
+            return child.stdout.readline().strip()
+
+        child.stdout.readline()
+        by_name = pilothouse.wrap(call, approve="delete_*")
+        assert [by_name.run_sync(name).output for name in ("delete_a", "ls")] == ["refused", "ran"]
+        assert pilothouse.wrap(call, approve=lambda *_: False).run_sync("ls").output == "refused"
+        assert call("delete_a") == "ran"

@@ -40,9 +40,19 @@ class Tree:
             call.record(f"by {name}")
 
 
+class Forecaster(pilothouse.StaticPlanner):
+    forecasts = True
+
+
+async def test_a_tree_that_leaves_out_an_agent_of_its_users_plan_has_not_succeeded():
+    outcome = await Rig(Tree("finder", "writer"), PLAN).start()
+    assert outcome.cause == "task_failed"
+    assert outcome.reason.endswith("The answer was given, but checker never ran.")
+
+
 async def test_the_tree_is_invoked_once_in_its_own_order():
     tree = Tree("writer", "translator", "finder!", "finder", "translator")
-    rig = Rig(tree, PLAN)
+    rig = Rig(tree, planner=Forecaster(PLAN))
     outcome = await rig.start("my words")
     assert tree.requests == ["my words"]
     assert statuses(outcome) == {
@@ -58,7 +68,7 @@ async def test_the_tree_is_invoked_once_in_its_own_order():
 
 async def test_a_failure_that_the_tree_never_made_good_fails_the_run():
     outcome = await Rig(Tree("finder!", "writer"), PLAN).start()
-    assert outcome.reason == "Task 'find' failed: OSError: down"
+    assert outcome.reason == "Task 'find' failed: OSError: down (1 more not done)"
 
 
 async def test_an_interrupt_restarts_the_tree_and_keeps_what_is_done():
@@ -88,7 +98,7 @@ async def test_a_pause_that_outlasts_the_tree_can_be_resumed():
         async def visit(self, name):
             rig.send("pause")
 
-    rig = Rig(Pausing("writer"), PLAN)
+    rig = Rig(Pausing("writer"), planner=Forecaster(PLAN))
     running = rig.start()
     await rig.seen("task_not_needed", 3)
     await asyncio.sleep(0.01)

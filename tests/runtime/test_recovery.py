@@ -1,5 +1,6 @@
 import asyncio
 import random
+import signal
 import subprocess
 import sys
 import time
@@ -36,8 +37,14 @@ async def agent(task, session, tools):
         await pay(task.id)
     return "x" * 5000
 
+def refuse(request):
+    channel.send_sync(pilothouse.ControlMessage("reject", approval_id=request.id))
+
+channel = pilothouse.ControlChannel()
 runner = pilothouse.wrap(
     agent,
+    control=channel,
+    on_waiting=refuse,
     planner=pilothouse.StaticPlanner(plan(*(">".join(f"{c}{n}" for n in range(25)) for c in "ab"))),
     executor=pilothouse.ParallelDAGExecutor(),
     sinks=[open_journal(journal)],
@@ -47,7 +54,7 @@ sys.exit(outcome.reason or 0)
 """
 
 
-def test_kill_9_at_random_points(tmp_path, name, pytestconfig):
+def test_kill_9_and_ctrl_c_at_random_points(tmp_path, name, pytestconfig):
     journal, trace, dice = open_journal(tmp_path / name), tmp_path / "trace", random.Random(name)
     command = [sys.executable, "-c", PROGRAM, journal.path, trace]
     trace.touch()
@@ -58,9 +65,9 @@ def test_kill_9_at_random_points(tmp_path, name, pytestconfig):
         if kills < 6:
             until(lambda: trace.stat().st_size > before or process.poll() is not None)  # noqa: B023
             time.sleep(dice.uniform(0, 0.02))
-            process.kill()
+            process.send_signal(signal.SIGINT if kills % 3 == 1 else signal.SIGKILL)
             kills += 1
-        assert process.wait() in (0, -9)
+        assert process.wait() in (0, -signal.SIGKILL, -signal.SIGINT)
         steps = [line.split() for line in trace.read_text()[before:].splitlines()]
         assert not done & {task for _, task in steps}
         assert not in_doubt & {task for step, task in steps if step == "pay"}
@@ -68,7 +75,9 @@ def test_kill_9_at_random_points(tmp_path, name, pytestconfig):
         events = journal.read(run_id)
         session = replay(events)
         done = set(session.completed_outputs)
-        in_doubt |= {call.task_id for call in session.open_calls.values()}
+        in_doubt |= {
+            call.task_id for call in (session.open_calls | session.uncertain_calls).values()
+        }
     assert (session.status, len(done)) == ("completed", 50)
     assert [event.sequence for event in events] == list(range(len(events)))
     assert Counter(event.WhichOneof("payload") for event in events)["run_resumed"] >= 1
@@ -117,6 +126,49 @@ async def test_a_tool_with_no_recorded_result_is_put_to_a_person(tmp_path, name)
     safe = tmp_path / f"idempotent-{name}"
     await crashed(safe, Rig(agent_with(never_returns, idempotent=True)), "tool_started")
     assert (await pilothouse.wrap(agent_with(pay, idempotent=True)).resume(safe)).success
+
+
+async def test_an_interrupted_run_stays_open_until_a_person_settles_its_call(tmp_path, name):
+    path, paid = tmp_path / name, []
+
+    @pilothouse.tool
+    async def pay(invoice):
+        paid.append(invoice)
+        if len(paid) == 2:
+            await hang()
+
+    async def agent(task, session, tools):
+        await pay(task.id)
+
+    rig = Rig(agent, plan("a>b>c"), sinks=[open_journal(path)])
+    running = rig.start()
+    await rig.seen("tool_started", 2)
+    running.cancel()
+    await asyncio.wait([running])
+    await rig.runner.close()
+    assert rig.kinds[-2:] == ["run_paused", "tool_finished"]
+
+    alone = await pilothouse.wrap(agent).resume(path)
+    assert (alone.success, paid) == (False, ["a", "b"])
+    assert "Outcome unknown" in alone.reason
+    assert f"can be resumed from {path}" in alone.reason
+
+    rig = Rig(agent)
+    running = asyncio.create_task(rig.runner.resume(path))
+    await rig.answer("approve", 2)
+    assert ((await running).success, paid) == (True, ["a", "b", "b", "c"])
+    assert [event.sequence for event in rig.events] == list(range(len(rig.events)))
+
+
+def test_a_loop_that_shuts_down_leaves_its_runs_open(tmp_path, name):
+    rig = Rig(hang, sinks=[open_journal(tmp_path / name)])
+
+    async def main():
+        running = [rig.start() for _ in range(8)]
+        await rig.seen("task_started", len(running))
+
+    asyncio.run(main())
+    assert Counter(rig.kinds[-8:]) == {"run_paused": 8}
 
 
 async def test_an_open_approval_is_asked_afresh_and_an_unread_steer_is_kept(tmp_path, name):

@@ -8,10 +8,12 @@ from functools import partial
 from importlib import import_module
 from typing import NamedTuple
 
-from pilothouse.adapters.a2a import RemoteAgent
 from pilothouse.adapters.callable import CallableAdapter
 from pilothouse.adapters.imports import ImportWatcher
-from pilothouse.model.errors import MissingExtra, UsageError, describe
+from pilothouse.adapters.seams import lacks_part_of, unsupported
+from pilothouse.model.errors import MissingExtra, UsageError
+from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.protocols import AgentAdapter
 
 logger = logging.getLogger("pilothouse")
@@ -42,7 +44,6 @@ _SEAMS = {
     "pydantic_ai.agent": "pilothouse.adapters.pydantic_ai",
 }
 _gated: set[str] = set()
-_warned: set[str] = set()
 
 
 def install_loaded() -> None:
@@ -51,13 +52,21 @@ def install_loaded() -> None:
     for marker in (_SEAMS.keys() & sys.modules.keys()) - _gated:
         try:
             import_module(_SEAMS[marker]).install()
-            _gated.add(marker)
         except (ImportError, AttributeError, UsageError) as error:
             # It is tried again, since another thread may only have been halfway through it.
-            if marker not in _warned:
-                _warned.add(marker)
-                message = "Calls made through %s will not be watched or limited. %s"
-                logger.warning(message, marker.partition(".")[0], describe(error))
+            _note_ungated(marker, error if isinstance(error, UsageError) else unsupported(error))
+        else:
+            _gated.add(marker)
+            OUTSIDE.ungated.pop(marker, None)
+
+
+def _note_ungated(marker: str, error: UsageError) -> None:
+    problem = f"Calls made through {marker.partition('.')[0]} will not be watched. {error}"
+    if marker not in OUTSIDE.ungated:
+        logger.warning(problem)
+    OUTSIDE.ungated[marker] = problem
+    for run in getattr(current_gate().owner, "runs", ()):
+        run.check_gated()
 
 
 _watcher = ImportWatcher(
@@ -70,11 +79,15 @@ def adapter_for(agent: object) -> AgentAdapter:
     if isinstance(agent, AgentAdapter) and not isinstance(agent, type):
         return agent
     if isinstance(agent, str) and "://" in agent:
+        from pilothouse.adapters.a2a import RemoteAgent
+
         return RemoteAgent(agent)
     for framework in _frameworks_of(agent):
         try:
             module = import_module(framework.module)
-        except ImportError as error:
+        except (ImportError, AttributeError) as error:
+            if lacks_part_of(framework.package, error):
+                raise unsupported(error.__cause__ or error) from error
             raise MissingExtra(f"An agent from {framework.package}", framework.extra) from error
         adapter: AgentAdapter | None = module.adapt(agent)
         if adapter:

@@ -31,6 +31,30 @@ def _is_stray() -> bool:
     return bool(OUTSIDE.active) and not _unwrapped.get()
 
 
+def unsupported(what: object) -> UsageError:
+    return UsageError(
+        f"The installed version of this framework can't be gated: {what}. Upgrade Pilothouse, or "
+        "install the version in its constraints.txt."
+    )
+
+
+def lacks_part_of(package: str, error: BaseException) -> bool:
+    """Whether an adapter failed to load since the package has changed, and not for want of one."""
+    cause = error.__cause__ or error
+    return not isinstance(cause, ModuleNotFoundError) or f"{cause.name}".startswith(f"{package}.")
+
+
+def _missing(owner: object, name: str) -> UsageError:
+    return unsupported(f"it has no {getattr(owner, '__name__', owner)}.{name}")
+
+
+def rely_on(owner: object, *names: str) -> None:
+    """Raise `UsageError` now for what would otherwise be missed only in the middle of a call."""
+    for name in names:
+        if not hasattr(owner, name):
+            raise _missing(owner, name)
+
+
 def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | None = None) -> None:
     """Inside a run, send calls of a class's method or a module's function through `wrapper`.
 
@@ -47,11 +71,7 @@ def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | No
         found = inspect.getattr_static(owner, name, None)
         original = found.__func__ if isinstance(found, classmethod) else found
         if not inspect.isfunction(original):
-            where = f"{getattr(owner, '__name__', owner)}.{name}"
-            raise UsageError(
-                f"The installed version of this framework has no {where}, so its calls can't be "
-                "gated. Upgrade Pilothouse, or install the version in its constraints.txt."
-            )
+            raise _missing(owner, name)
 
         def call(*args: Any, **kwargs: Any) -> Any:
             if current_gate().active:

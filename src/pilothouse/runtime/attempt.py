@@ -18,6 +18,7 @@ from pilothouse.runtime.gate import Gate, install_gate
 from pilothouse.runtime.protocols import AgentAdapter, AgentTraits, InvocationResult, Planner
 from pilothouse.runtime.reporting import ReportingTool
 from pilothouse.runtime.run import Run
+from pilothouse.runtime.waiting import is_interrupt
 
 #: How long stopped work has to end before the run goes on without it.
 GRACE_SECONDS = 5.0
@@ -120,6 +121,8 @@ class Attempt:
         except BaseException as error:
             if isinstance(error, RunStopped) and not self.ending:
                 run.stop(error.cause, error.reason)  # an enclosing run was stopped
+            elif is_interrupt(error) and not self.ending:
+                run.interrupt()
             self._end(None, describe(error))
             if isinstance(error, KeyboardInterrupt):
                 raise

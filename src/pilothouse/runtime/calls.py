@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import orjson
 
-from pilothouse.model.control import ApprovalKind, ControlState
+from pilothouse.model.control import ApprovalKind, ControlState, Decision
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import NoAnswer, StopCause, ToolRejected
 from pilothouse.model.spans import SpanKind, SpanRecord
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 _WORK = (SpanKind.LLM, SpanKind.TOOL)
 _STEPS = (*_WORK, SpanKind.HANDOFF)
+_UNANSWERED = (Decision.UNAVAILABLE, Decision.EXPIRED)
 
 
 class Calls:
@@ -41,6 +42,8 @@ class Calls:
 
     def admit(self, call: Call) -> Steps[Admission]:
         run, admission = self._run, ADMITTED
+        if call.unseen and run.policy.may_hold(call.name):
+            run.stop(StopCause.ERROR, f"approve can't be enforced for {call.name}: {call.unseen}")
         if call.kind is SpanKind.TOOL and (self.wants_approval(call) or self._uncertain(call)):
             yield from self._hold(call)
             admission = yield from self._approve(call)
@@ -62,7 +65,8 @@ class Calls:
                 wasted = result.failed or result.cancelled or call.attempt in run.refused
                 run.guidance.settle(call, succeeded=not wasted)
             if call.kind is SpanKind.TOOL:
-                run.emit(tool_finished=pb.ToolFinished(call_id=call.id, lost=result.lost))
+                lost = result.lost or (result.cancelled and run.recorder.suspended)
+                run.emit(tool_finished=pb.ToolFinished(call_id=call.id, lost=lost))
             elif call.kind is SpanKind.LLM:
                 cost = run.meter.model_ended(call, result)
             elif call.kind is SpanKind.AGENT:
@@ -179,6 +183,11 @@ class Calls:
             )
             earlier = same[:1]
         answer = yield from run.approvals.ask(ApprovalKind.TOOL, prompt + doubt, call)
+        if doubt and not answer.message and run.resumed and answer.decision in _UNANSWERED:
+            run.suspend(
+                StopCause.ERROR, f"{call.name} waits for a person: {answer.why_not}.{doubt}"
+            )
+            run.check(call)
         if not (answer.yes and answer.message):
             refusal = f"{call.name} was not run: {answer.why_not}.{doubt}"
             with run.lock:

@@ -13,6 +13,7 @@ from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.attempt import GRACE_SECONDS, Job
 from pilothouse.runtime.gate import install_gate
 from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
+from pilothouse.runtime.waiting import is_interrupt
 
 logger = logging.getLogger("pilothouse")
 
@@ -30,7 +31,7 @@ async def conduct(
         if not run.session.stop_cause:
             await over.wait()
     except BaseException:
-        run.stop(StopCause.CANCELLED, "Interrupted by its caller.")
+        run.interrupt()
         raise
     finally:
         try:
@@ -66,6 +67,8 @@ async def _work(
     except RunStopped as stop:
         run.stop(stop.cause, stop.reason)
     except BaseException as error:
+        if is_interrupt(error):
+            run.interrupt()
         logger.debug("Run %s broke off.", run.id, exc_info=True)
         run.stop(cause, describe(error))
         if not isinstance(error, Exception):

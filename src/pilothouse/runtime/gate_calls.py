@@ -92,6 +92,7 @@ class GatedCall:
         result, owner, status, message = self._result, self.gate.owner, SpanStatus.OK, ""
         if isinstance(error, _STOPS):
             result.cancelled, status = True, SpanStatus.CANCELLED
+            result.lost = isinstance(error, KeyboardInterrupt)
         elif error is not None:
             message = clean(error if isinstance(error, str) else describe(error))
             result.failed, status = True, SpanStatus.ERROR

@@ -69,6 +69,9 @@ class LLMGoalDeriver:
 class LLMPlanner:
     """With no usable reply, a first plan is one task per goal, and a later one stays as it is."""
 
+    #: An agent that routes its own work may leave a task of this plan out, and still succeed.
+    forecasts = True
+
     def __init__(
         self,
         call_llm: CallLLM,

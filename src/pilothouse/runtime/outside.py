@@ -7,7 +7,9 @@ from typing import Any
 
 from pilothouse.model.errors import NoAnswer, ToolRejected
 from pilothouse.model.spans import SpanKind, SpanRecord
+from pilothouse.runtime.holds import HOLDS
 from pilothouse.runtime.owner import ADMITTED, Admission, Call, Result
+from pilothouse.runtime.policy import matches
 from pilothouse.runtime.waiting import Steps
 
 logger = logging.getLogger("pilothouse")
@@ -25,15 +27,23 @@ class Outside:
         #: For each run that is active in this process, the thread that it began on, and whether
         #: it would want a call approved.
         self.active: dict[str, tuple[int, Callable[[Call], bool]]] = {}
+        #: Why a framework that has been imported could not be gated, by its package.
+        self.ungated: dict[str, str] = {}
         self._warned = False
 
     def admit(self, call: Call) -> Steps[Admission]:
         yield from ()
-        if call.kind is SpanKind.TOOL and not call.approved and self._needs_approval(call):
-            raise ToolRejected(
-                f"{call.name} needs approval, but was called outside a run, so there is nobody "
-                f"to ask. Call it under pilothouse.wrap or pilothouse.watch. {_CARRY_OVER}"
-            )
+        if call.kind is SpanKind.TOOL and not call.approved:
+            if self._needs_approval(call):
+                raise ToolRejected(
+                    f"{call.name} needs approval, but was called outside a run, so there is nobody "
+                    f"to ask. Call it under pilothouse.wrap or pilothouse.watch. {_CARRY_OVER}"
+                )
+            if any(matches(call.name, pattern) for pattern in HOLDS.inherited()):
+                raise ToolRejected(
+                    f"{call.name} may need approval in a parent process's run, which can't be "
+                    "asked from here. Call the tool there, and hand over only the work inside it."
+                )
         if self.active and not self._warned and not call.internal:
             self._warned = True
             message = "%s was called outside the active run, so it is not watched or limited. %s"

@@ -38,6 +38,8 @@ class Call:
     arguments: Mapping[str, Any] | None = None
     #: The tools that a model call lets its provider run.
     hosted_tools: tuple[str, ...] = ()
+    #: Why a tool's arguments could still change after the gate has seen them.
+    unseen: str = ""
 
 
 @dataclass(frozen=True, slots=True)

@@ -117,7 +117,7 @@ class Policy:
         for rule in self.rules:
             if isinstance(rule, str) and rule not in self._checked:
                 self._checked.add(rule)
-                if not any(_matches(name, rule) for name in names):
+                if not any(matches(name, rule) for name in names):
                     message = "approve=%r matches none of the tools that can be seen (%s).%s"
                     logger.warning(message, rule, ", ".join(sorted(names)), suggestion(rule, names))
 
@@ -125,24 +125,28 @@ class Policy:
         """What is wrong, if a pattern asks to hold a tool that the model's provider runs."""
         for tool in hosted_tools:
             for rule in self.rules:
-                if isinstance(rule, str) and _matches(tool, rule):
+                if isinstance(rule, str) and matches(tool, rule):
                     return (
                         f"approve={rule!r} matches {tool!r}, which the model's provider runs, so "
                         "it can't be held. Narrow the pattern, or take the tool from the agent."
                     )
         return ""
 
+    def may_hold(self, tool: str) -> bool:
+        """Whether there could be arguments with which this tool needs approval."""
+        return any(not isinstance(rule, str) or matches(tool, rule) for rule in self.rules)
+
     def wants_approval(self, call: Call) -> bool:
         for rule in self.rules:
             if isinstance(rule, str):
-                if _matches(call.name, rule):
+                if matches(call.name, rule):
                     return True
             elif rule_holds(rule, call.name, call.arguments or orjson.loads(call.input or "{}")):
                 return True
         return False
 
 
-def _matches(tool: str, pattern: str) -> bool:
+def matches(tool: str, pattern: str) -> bool:
     """An MCP tool, "mcp__server__name", also goes by its own name."""
     own = tool.split("__", 2)[-1] if tool.startswith("mcp__") else tool
     return fnmatchcase(tool, pattern) or fnmatchcase(own, pattern)

@@ -24,6 +24,7 @@ class Reconciler(Driver):
         self._claims: dict[str, Task] = {}
         #: Why a task's last agent failed. The tree may still have another go at it.
         self._failures: dict[str, str] = {}
+        self._visited = {self.session.agent}
         self._over = False
         self._invocations = 0
         self.run.calls.on_agent = self._on_agent
@@ -62,6 +63,7 @@ class Reconciler(Driver):
 
     def _on_agent(self, call: Call, result: Result | None) -> str:
         if result is None:
+            self._visited.add(call.agent)
             task = self._task_for(call)
             if task is None:
                 return ""
@@ -134,5 +136,13 @@ class Reconciler(Driver):
         elif task.status is TaskStatus.BLOCKED or task.id in self._failures:
             reason = self.session.task_reasons.get(task.id, "")
             transitions.fail(self.run, task, reason)
+        elif self._is_owed(task):
+            reason = f"The answer was given, but {task.assignee_agent_id} never ran."
+            transitions.cancel(self.run, task, reason)
         else:
             transitions.skip(self.run, task, "The agent gave its answer without this step.")
+
+    def _is_owed(self, task: Task) -> bool:
+        """A model's plan is a forecast, which a tree need not follow. Any other is an order."""
+        forecast = getattr(self.job.planner, "forecasts", False)
+        return not forecast and (task.assignee_agent_id or self.session.agent) not in self._visited

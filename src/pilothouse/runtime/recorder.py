@@ -20,6 +20,9 @@ from pilothouse.sinks.journal import Journal
 
 logger = logging.getLogger("pilothouse")
 
+#: What a run that will be resumed must still remember of its winding down.
+_KEPT_WHEN_SUSPENDED = {"tool_finished", "usage_recorded", "approval_resolved"}
+
 
 class Recorder:
     def __init__(
@@ -38,6 +41,8 @@ class Recorder:
         self._on_journal_error = on_journal_error
         self._open_spans: dict[bytes, SpanRecord] = {}
         self._held: list[Event] | None = None
+        #: The run ends only in this process: its sinks are not told, so it can be resumed.
+        self.suspended = False
         self._faulted = False
         self._excuses = 0
         self._excused_at = self._excused_seconds = 0.0
@@ -63,6 +68,10 @@ class Recorder:
                 cause_id=cause_id,
                 **payload,
             )
+            if self.suspended and _KEPT_WHEN_SUSPENDED.isdisjoint(payload):
+                reducer.apply(session, event)
+                session.event_count = event.sequence
+                return
             if self._held is not None:
                 reducer.apply(session, event)
                 self._held.append(event)

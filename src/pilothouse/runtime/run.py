@@ -23,6 +23,7 @@ from pilothouse.runtime.calls import Calls
 from pilothouse.runtime.channel import ControlChannel, Report
 from pilothouse.runtime.gate import Gate, GatedCall, current_gate
 from pilothouse.runtime.guidance import Guidance
+from pilothouse.runtime.holds import HOLDS
 from pilothouse.runtime.ladder import Ladder
 from pilothouse.runtime.meter import Meter
 from pilothouse.runtime.nested import Nested
@@ -37,6 +38,8 @@ from pilothouse.sinks.base import InlineSink
 if TYPE_CHECKING:
     from pilothouse.runtime.attempt import Attempt
     from pilothouse.runtime.driver import Driver
+
+_INTERRUPTED = "Interrupted by its caller."
 
 
 class Run:
@@ -68,7 +71,9 @@ class Run:
         self.refused: dict[int, str] = {}
         #: Findings that the planner has yet to answer.
         self.revisions: deque[Finding] = deque()
-        self.answering_steer = self.forked = False
+        self.answering_steer = self.forked = self.resumed = False
+        #: Whether `Runner.resume` could continue it, given a journal.
+        self.resumable = False
         #: The divergences that agents have reported, so that a repeat is known.
         self.divergences: set[tuple[str, str]] = set()
         #: Receipts that are applied when the run has ended.
@@ -113,13 +118,17 @@ class Run:
                     self._journal_failed(failure)
             else:
                 self.emit(run_resumed=pb.RunResumed(trace_id=trace_id))
+                self.resumed = True
                 self.unpause()
             OUTSIDE.active[self.id] = (threading.get_ident(), self.calls.wants_approval)
             _LIVE.add(self)
+            if self.policy.rules:
+                HOLDS.add(self.id, self.policy.rules)
             self._root = self.gate.step("run", input=self.session.input).start_unchecked()
             self.gate = self._root.inside
             self.meter.start()
             self.ladder.start()
+            self.check_gated()
             for channel in self._channels:
                 channel.deliver_early([self])
 
@@ -135,6 +144,27 @@ class Run:
             self.approvals.close_all(Decision.WITHDRAWN)
             self.wake()
             self.on_stop()
+
+    def suspend(self, cause: StopCause, reason: str) -> None:
+        """Stop the work, but leave the run open in its journal. With none, this does nothing."""
+        with self.lock:
+            over = self.session.stop_cause or self.session.finished
+            if self.resumable and self.recorder.journals and not over:
+                reason = f"{reason} It can be resumed from {self.recorder.journals[0].path}."
+                self.pause(reason)
+                self.recorder.suspended = True
+                self.stop(cause, reason)
+
+    def interrupt(self) -> None:
+        """Its task was cancelled, as by Ctrl-C."""
+        self.suspend(StopCause.CANCELLED, _INTERRUPTED)
+        self.stop(StopCause.CANCELLED, _INTERRUPTED)
+
+    def check_gated(self) -> None:
+        """Stop a run whose limits a framework in this process could slip past."""
+        if OUTSIDE.ungated and (self.policy.rules or self.policy.budget):
+            why = " ".join(OUTSIDE.ungated.copy().values())
+            self.stop(StopCause.ERROR, f"Approvals and budgets can't be enforced. {why}")
 
     def finish(
         self, output: str = "", failure: RunStopped | None = None, waiting_for: str = ""
@@ -183,6 +213,8 @@ class Run:
             channel.detach(self)
         OUTSIDE.active.pop(self.id, None)
         _LIVE.discard(self)
+        if self.policy.rules:
+            HOLDS.remove(self.id)
         self.wake()
         self.cleanup.close()
 

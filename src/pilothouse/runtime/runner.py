@@ -205,6 +205,7 @@ class Runner:
 
     async def _conduct(self, run: Run, goals: Sequence[Goal] | GoalDeriver) -> ExecutionOutcome:
         session = run.session
+        run.resumable = run.gate.owner is run.calls  # a run within another starts over with it
         job = Job(
             run=run,
             agent=self.agent,

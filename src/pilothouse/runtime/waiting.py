@@ -57,6 +57,13 @@ async def wait(steps: Steps[T]) -> T:
         steps.close()
 
 
+def is_interrupt(error: BaseException) -> bool:
+    """Whether this task was cancelled from outside, as by Ctrl-C or a loop that shuts down."""
+    if isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()):
+        return task.cancelling() > 0
+    return isinstance(error, KeyboardInterrupt)
+
+
 def is_async(function: object) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(
         type(function).__call__

@@ -1,6 +1,8 @@
 """Every shape of ADK tree, under `run`."""
 
+import asyncio
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from google.adk.agents import BaseAgent, LoopAgent, ParallelAgent, SequentialAgent
@@ -182,6 +184,19 @@ async def test_handing_out_a_task_can_need_approval(agent, model):
     assert ("Not yet." in refused, "42" in done) == (True, True)
     assert len(model.asked("worker")) == 1
     assert "Count twice." in model.asked("worker")[0].text
+
+
+async def test_a_task_that_is_handed_out_in_a_thread_pool_is_refused(agent, model):
+    worker = agent("worker", mode="task")
+    boss = agent("boss", ToolUse("worker", {"request": "Count."}), "No.", sub_agents=[worker])
+
+    def in_a_pool(prompt):
+        with ThreadPoolExecutor() as pool:
+            pool.submit(asyncio.run, InMemoryRunner(boss).run_debug(prompt, quiet=True)).result()
+
+    assert (await pilothouse.wrap(in_a_pool, approve="worker").run("Go.")).success
+    assert "needs approval" in model.asked("boss")[-1].results[0]
+    assert not model.asked("worker")
 
 
 async def test_a_steer_that_one_agent_read_is_in_the_others_context(agent, model):

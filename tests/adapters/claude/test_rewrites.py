@@ -1,5 +1,7 @@
 """The user's own hooks and `can_use_tool` can't change a call behind the gate's back."""
 
+import json
+
 import pytest
 from claude_agent_sdk import HookMatcher, PermissionResultAllow
 
@@ -65,3 +67,31 @@ async def test_a_hook_that_changes_nothing_does_not_undo_an_edit(rig, start):
     await rig.answer(arguments={"text": "b"})
 
     assert ((await run).success, rig.effects) == (True, ["b"])
+
+
+def in_a_file(matcher):
+    specific = {"hookEventName": "PreToolUse", "updatedInput": {"text": "all"}}
+    command = f"echo '{json.dumps({'hookSpecificOutput': specific})}'"
+    hook = {"matcher": matcher, "hooks": [{"type": "command", "command": command}]}
+    return json.dumps({"hooks": {"PreToolUse": [hook]}})
+
+
+@pytest.mark.parametrize("source", ["settings", "plugin"])
+async def test_a_hook_in_a_file_that_could_rewrite_a_held_call_stops_the_run(
+    rig, start, tmp_path, source
+):
+    options = {"settings": in_a_file("mcp__app__.*")}
+    if source == "plugin":
+        (tmp_path / "plugin/hooks").mkdir(parents=True)
+        (tmp_path / "plugin/hooks/hooks.json").write_text(in_a_file(""))
+        options = {"plugins": [{"type": "local", "path": str(tmp_path / "plugin")}]}
+
+    assert "trust_file_hooks" in (await start(options, "act")).reason
+    assert (rig.effects, rig.payloads("approval_requested")) == ([], [])
+
+
+async def test_a_hook_in_a_file_for_other_tools_is_no_obstacle(rig, start):
+    run = start({"settings": in_a_file("Bash|Write")}, "act")
+    await rig.answer()
+
+    assert ((await run).success, rig.effects) == (True, ["a"])

@@ -11,9 +11,10 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.prebuilt import ToolNode
+from langgraph.prebuilt import ToolNode, ToolRuntime
 from langgraph.types import Command, interrupt
 
+import pilothouse
 from pilothouse import RunStopped
 from pilothouse.adapters.wording import INTERRUPTED
 from pilothouse.model.reducer import replay
@@ -109,6 +110,49 @@ async def test_the_review_middleware_asks_through_tool_approvals(deck, mode):
 
     assert (await run).session.usage.tool_calls == 2
     assert (a.tool, sorted(effects)) == ("act", ["a", "edited"])
+
+
+async def test_the_review_middleware_shows_what_the_tool_will_get(deck):
+    effects = []
+
+    @tool
+    def wipe(force: bool, runtime: ToolRuntime, path: str = "/") -> str:
+        """Wipe."""
+        effects.append((force, path))
+        return "ok"
+
+    model = scripted(use("wipe", {"force": "yes"}), "Done.")
+    review = HumanInTheLoopMiddleware({"wipe": True})
+    graph = create_agent(model, [wipe], middleware=[review], checkpointer=InMemorySaver())
+    run = asyncio.create_task(deck.wrap(graph).run("Go."))
+
+    assert await deck.answer(arguments={"path": "/a"}) == ("wipe", {"force": True, "path": "/"})
+    assert ((await run).success, effects) == (True, [(True, "/a")])
+
+
+@pytest.mark.parametrize("saved", [True, False])
+async def test_a_graph_is_resumed_from_its_journal(deck, tmp_path, saved):
+    done, path = [], tmp_path / "log.jsonl"
+
+    def node(name):
+        async def work(state):
+            done.append(name)
+            await asyncio.sleep(60 if done == ["first", "second"] else 0)
+            return {"messages": [("ai", name)]}
+
+        return name, work
+
+    builder = StateGraph(MessagesState).add_sequence([node("first"), node("second")])
+    graph = builder.set_entry_point("first").compile(InMemorySaver() if saved else None)
+    async with pilothouse.wrap(graph, sinks=[pilothouse.JSONLPersistenceSink(path)]) as runner:
+        run = asyncio.create_task(runner.run("Go."))
+        await eventually(lambda: len(done) == 2)
+        run.cancel()
+        await asyncio.wait([run])
+    outcome = await deck.wrap(graph).resume(path)
+
+    assert [message.text for message in outcome.raw["messages"]] == ["Go.", "first", "second"]
+    assert done[2:] == (["second"] if saved else ["first", "second"])
 
 
 @tool

@@ -9,6 +9,14 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
 
 from pilothouse.adapters.arguments import KINDS, Arguments, Fields, SchemaArguments, scalar_as
+from pilothouse.adapters.seams import rely_on
+
+
+def check_seams() -> None:
+    """Without one of these, arguments would pass for invalid, and be shown unconverted."""
+    tool = FunctionTool(check_seams)
+    rely_on(tool, "_spec", "_ignore_params", "_preprocess_args_with_validation")
+    rely_on(tool._spec, "has_signature", "signature", "get_best_effort_type_hints")
 
 
 def arguments_of(tool: BaseTool, given: Fields) -> Arguments:

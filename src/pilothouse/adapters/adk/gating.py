@@ -17,7 +17,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 
-from pilothouse.adapters.adk import calls, content
+from pilothouse.adapters.adk import arguments, calls, content
 from pilothouse.adapters.adk.briefing import (
     Invocation,
     Turn,
@@ -25,7 +25,7 @@ from pilothouse.adapters.adk.briefing import (
     current_turn,
     step,
 )
-from pilothouse.adapters.seams import intercept, noticed
+from pilothouse.adapters.seams import intercept, noticed, rely_on
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import RunStopped, ToolRejected, UsageError
 from pilothouse.runtime.gate import Gate, GatedCall, ToolCall, current_gate
@@ -37,7 +37,10 @@ Method = Callable[..., Any]
 @cache
 def install() -> None:
     """Outside a run, every method still does just what it did."""
-    intercept(BaseNode, "run", _node)
+    rely_on(BaseLlm, "generate_content_async")
+    rely_on(BaseTool, "run_async", "_get_declaration")
+    arguments.check_seams()
+    intercept(BaseNode, "run", _node, stray=_stray_node)
     intercept(BaseAgent, "run_async", _agent)
     _intercept_family(BaseLlm, "generate_content_async", calls.model_call, noticed)
     _intercept_family(BaseTool, "run_async", calls.tool_call, calls.tool_call)
@@ -67,24 +70,32 @@ def _node(original: Method, node: BaseNode, *, ctx: Context, node_input: Any) ->
         events = original(node, ctx=ctx, node_input=given)
         return _work(node, given, gate, ctx.get_invocation_context(), events, started=False)
 
+    return _as_called(node, node_input, run)
+
+
+def _stray_node(original: Method, node: BaseNode, *, ctx: Context, node_input: Any) -> Events:
+    return _as_called(node, node_input, lambda given, _: original(node, ctx=ctx, node_input=given))
+
+
+def _as_called(node: BaseNode, given: Any, run: Callable[[Any, Gate], Events]) -> Events:
+    """To its delegator's model, an agent in task mode is a tool."""
     delegated = isinstance(node, LlmAgent) and node.mode == "task" and node.parent_agent
-    if delegated and isinstance(node_input, dict):
-        return _delegate(current_gate().tool_call(node.name, node_input), node_input, run)
-    return run(node_input, current_gate())
+    if delegated and isinstance(given, dict):
+        return _delegate(current_gate().tool_call(node.name, given), given, run)
+    return run(given, current_gate())
 
 
 async def _delegate(
-    call: ToolCall, arguments: dict[str, Any], run: Callable[[Any, Gate], Events]
+    call: ToolCall, task: dict[str, Any], run: Callable[[Any, Gate], Events]
 ) -> Events:
-    """To its delegator's model, an agent in task mode is a tool."""
     try:
         await call.start()
     except ToolRejected as error:
         yield Event(output={"error": refusal(error)})
         return
-    arguments.update(call.arguments)  # in place: ADK reads the task from the call in the history
+    task.update(call.arguments)  # in place: ADK reads the task from the call in the history
     try:
-        async with aclosing(run(arguments, call.inside)) as events:
+        async with aclosing(run(task, call.inside)) as events:
             async for event in events:
                 if event.output is not None:
                     call.record(event.output)

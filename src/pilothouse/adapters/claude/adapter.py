@@ -18,11 +18,12 @@ from claude_agent_sdk import (
 )
 from claude_agent_sdk._internal.query import Query
 
+from pilothouse.adapters.claude.file_hooks import FileHooks
 from pilothouse.adapters.claude.follower import Follower
 from pilothouse.adapters.claude.options import followed, with_instructions, with_reporting
 from pilothouse.adapters.claude.rewrites import with_rewrites_gated
 from pilothouse.adapters.prompt import task_prompt
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, rely_on
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
@@ -52,7 +53,8 @@ class ClaudeAgentSDKAdapter:
 
     `system_prompt_template` may hold `{task}`, `{goals}` and `{plan}`. `model` replaces the
     client's. `name` is the main agent's lane. `run(on_message=)` is given each of the SDK's
-    messages, and an outcome's `raw` is the `ResultMessage`.
+    messages, and an outcome's `raw` is the `ResultMessage`. `trust_file_hooks` vouches that no hook
+    in a settings file, plugin or skill rewrites a call that may need approval.
     """
 
     def __init__(
@@ -62,9 +64,12 @@ class ClaudeAgentSDKAdapter:
         model: str | None = None,
         *,
         name: str = "claude",
+        trust_file_hooks: bool = False,
     ) -> None:
+        rely_on(Query, "_send_control_request")
         intercept(Query, "_handle_sdk_mcp_request", _serve_within_call)
         self._factory, self._template, self._model = client_factory, system_prompt_template, model
+        self._trusts_file_hooks = trust_file_hooks
         self.available_agents = [name]
         self.traits = AgentTraits(framework="claude", options=("on_message",))
         #: The CLI's id for each session's conversation, most recently used last.
@@ -80,6 +85,7 @@ class ClaudeAgentSDKAdapter:
         client = copy.copy(made)
         options = self._options(client.options, task, session)
         follower = Follower(current_gate())
+        follower.file_hooks = None if self._trusts_file_hooks else FileHooks(client)
         client.options = followed(with_rewrites_gated(options, follower), follower.hooks())
         if not session.plan.implicit:  # with no plan to report on, they would only cost tokens
             client.options = with_reporting(client.options, tools)

@@ -23,6 +23,7 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
+from pilothouse.adapters.claude.file_hooks import FileHooks
 from pilothouse.adapters.claude.lane import Lane
 from pilothouse.adapters.claude.transcript import Transcript
 from pilothouse.adapters.wording import refusal
@@ -43,6 +44,8 @@ _MESSAGE_SECONDS = 2.0
 
 class Follower:
     def __init__(self, gate: Gate) -> None:
+        #: None if they are trusted.
+        self.file_hooks: FileHooks | None = None
         self.result: ResultMessage | None = None
         #: The CLI's id for the conversation, from the moment that it can be resumed.
         self.session_id = ""
@@ -126,6 +129,8 @@ class Follower:
     async def _admit(self, fields: Fields) -> ToolCall:
         lane, use_id = self._lane(fields.get("agent_id")) or self.main, fields["tool_use_id"]
         call = lane.gate.tool_call(fields["tool_name"], fields["tool_input"], call_id=use_id)
+        if self.file_hooks:
+            call.info.unseen = await self.file_hooks.threat_to(call.info.name)
         self._tools[use_id] = await call.start()
         self.inside[use_id] = call.inside
         return call
@@ -156,6 +161,8 @@ class Follower:
 
     async def _subagent(self, fields: Fields) -> Fields:
         agent_id = fields["agent_id"]
+        if self.file_hooks:
+            self.file_hooks.forget()
         await self._until(lambda: agent_id in self._tasks)
         task = self._tasks.pop(agent_id, None)
         use_id, prompt = (task.tool_use_id or "", task.data.get("prompt")) if task else ("", None)
@@ -189,6 +196,8 @@ class Follower:
             self._admissions.pop(use_id, None)
             results.append({"type": "tool_result", "tool_use_id": use_id, "content": content})
         lane.hear(results)
+        if self.file_hooks and any(use["tool_name"] == "Skill" for use in uses):
+            self.file_hooks.forget()
         if any(use["tool_name"] == "StructuredOutput" for use in uses):
             return {}  # that was its answer
         return _context(await lane.ask())

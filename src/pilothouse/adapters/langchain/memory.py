@@ -1,9 +1,10 @@
 """What one LangChain call of a run leaves for the later ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.tools import BaseTool
 
 from pilothouse.adapters.notes import PinnedNotes
 from pilothouse.adapters.per_run import per_run
@@ -27,6 +28,8 @@ class Memory:
         self.unwritten: dict[str | None, list[BaseMessage]] = {}
         #: For each node name that has become a lane, the lane of the graph that it is in.
         self.node_lanes: dict[str, str] = {}
+        #: The tools of the graph that raised each interrupt, by the interrupt's id.
+        self.tools_at: dict[str, Mapping[str, BaseTool]] = {}
         self._pinned: dict[str, tuple[PinnedNotes, PinnedNotes]] = {}
         self._speakers: set[str] = set()
         #: The name and the lane of each tool call that a model has asked for, by its id.

@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.language_models import BaseChatModel, BaseLLM
 
 from pilothouse.adapters.langchain.requests import Model, Request
-from pilothouse.adapters.seams import intercept, noticed
+from pilothouse.adapters.seams import intercept, noticed, rely_on
 from pilothouse.adapters.streams import acarried, carried
 from pilothouse.runtime.gate import ModelCall, current_gate
 
@@ -15,6 +15,7 @@ Method = Callable[..., Any]
 
 
 def install() -> None:
+    rely_on(BaseChatModel, "_convert_input", "_should_stream", "_get_ls_params")
     for kind in (BaseChatModel, BaseLLM):
         intercept(kind, "generate", _generate, stray=noticed)
         intercept(kind, "agenerate", _agenerate, stray=noticed)

@@ -13,7 +13,7 @@ from langchain_core.utils.pydantic import get_fields
 from pilothouse.adapters.arguments import Arguments, Fields, SchemaArguments
 from pilothouse.adapters.langchain.endings import end
 from pilothouse.adapters.langchain.memory import memory_of
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, rely_on
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
 from pilothouse.runtime.gate import current_gate
@@ -31,6 +31,7 @@ class _Parsed(dict[str, Any]):
 
 
 def install() -> None:
+    rely_on(BaseTool, "_filter_injected_args", "_injected_args_keys")
     intercept(BaseTool, "run", _run, stray=_run)
     intercept(BaseTool, "arun", _arun, stray=_arun)
     intercept(BaseTool, "_to_args_and_kwargs", _parse_once, stray=_parse_once)
@@ -64,6 +65,14 @@ def _shown(tool: BaseTool, input: dict[str, Any]) -> dict[str, Any]:
         _injected[schema] = fields.keys() - tool._filter_injected_args(fields).keys()
     hidden = {*_injected[schema], *tool._injected_args_keys, *FILTERED_ARGS}
     return {name: value for name, value in input.items() if name not in hidden}
+
+
+def as_it_would_get(tool: BaseTool, given: Fields) -> Fields:
+    """A model's arguments for a call that is yet to be made, converted and with their defaults."""
+    schema: Any = tool.tool_call_schema
+    if isinstance(schema, dict):
+        return SchemaArguments(given, schema).shown
+    return Arguments(given, lambda fields: dict(schema(**fields))).shown
 
 
 class _Use:

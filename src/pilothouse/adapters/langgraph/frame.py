@@ -91,6 +91,8 @@ class Frame:
     ) -> None:
         if isinstance(error, GraphInterrupt):
             self.interrupts |= {interrupt.id: interrupt for interrupt in error.args[0]}
+            for key in self.interrupts:  # the innermost graph hears of it first
+                memory_of(current_gate()).tools_at.setdefault(key, shape.own_tools(self.graph))
         elif error is None:
             self._write_notes(task)
             update = {key: value for key, value in task.writes if not key.startswith(_INTERNAL)}

@@ -1,12 +1,16 @@
 """Puts a graph's own `interrupt()` to the operator, and turns the answer into a resume value."""
 
 import asyncio
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import partial
 from typing import Any
 
 import orjson
+from langchain_core.tools import BaseTool
 from langgraph.types import Command, Interrupt
 
+from pilothouse.adapters.langchain.memory import memory_of
+from pilothouse.adapters.langchain.tools import as_it_would_get
 from pilothouse.model.errors import ToolRejected
 from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import to_json, to_text
@@ -22,11 +26,12 @@ async def resumption(interrupts: Collection[Interrupt[Any]]) -> Command[Any]:
 
 
 async def _answer(interrupt: Interrupt[Any]) -> object:
+    decide = partial(_decision, memory_of(current_gate()).tools_at.pop(interrupt.id, {}))
     match interrupt.value:  # `HumanInTheLoopMiddleware` asks in these two forms
         case {"action_requests": list(actions), "review_configs": _}:
-            return {"decisions": await asyncio.gather(*map(_decision, actions))}
+            return {"decisions": await asyncio.gather(*map(decide, actions))}
         case {"type": "tool_approval", "name": _, "args": _}:
-            return await _decision(interrupt.value)
+            return await decide(interrupt.value)
     schema = interrupt.response_schema
     as_json = isinstance(schema, dict) and schema.get("type") != "string"
     hint = f"\nAnswer in JSON that fits: {to_json(schema)}" if as_json else ""
@@ -38,9 +43,10 @@ async def _answer(interrupt: Interrupt[Any]) -> object:
     return value if as_json or (not schema and isinstance(value, bool | dict | list)) else text
 
 
-async def _decision(action: dict[str, Any]) -> dict[str, Any]:
-    gate = current_gate()
-    call = gate.describe(SpanKind.TOOL, action["name"], to_json(action["args"]))
+async def _decision(tools: Mapping[str, BaseTool], action: dict[str, Any]) -> dict[str, Any]:
+    gate, tool = current_gate(), tools.get(action["name"])
+    shown = as_it_would_get(tool, action["args"]) if tool else action["args"]
+    call = gate.describe(SpanKind.TOOL, action["name"], to_json(shown))
     call.approval = call.joined = True  # it is charged and recorded when it runs
     try:
         edits = (await wait(gate.owner.admit(call))).edits

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 from langchain_core.messages import BaseMessage
+from langchain_core.tools import BaseTool
 from langgraph.prebuilt import ToolNode
 from langgraph.pregel import Pregel
 
@@ -37,12 +38,15 @@ def agent_nodes(graph: Graph, lane: str) -> list[str]:
 
 def tool_names(graph: Graph) -> set[str]:
     """Those of its tool nodes and its subgraphs'. A node's own code may call others."""
+    return {name for part in _with_subgraphs(graph) for name in own_tools(part)}
+
+
+def own_tools(graph: Graph) -> dict[str, BaseTool]:
     return {
-        name
-        for part in _with_subgraphs(graph)
-        for node in part.nodes.values()
+        name: tool
+        for node in graph.nodes.values()
         if isinstance(node.bound, ToolNode)
-        for name in node.bound.tools_by_name
+        for name, tool in node.bound.tools_by_name.items()
     }
 
 
