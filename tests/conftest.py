@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from pilothouse import Client
+from tests.support.postgres import own_postgres, postgres, postgres_url  # noqa: F401
 from tests.support.server import server  # noqa: F401 - a fixture for every test
 from tests.support.waiting import free_port
 

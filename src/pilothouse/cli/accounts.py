@@ -14,8 +14,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.roles import Role
 
 if TYPE_CHECKING:
-    from sqlalchemy import Engine
-
+    from pilothouse.store.database import Database
     from pilothouse.store.writer import Write
 
 T = TypeVar("T")
@@ -37,14 +36,14 @@ def add_account(
     from pilothouse.store import accounts
 
     hashed = _new_password()
-    with _opened(data, db, create=True) as engine:
+    with _opened(data, db, create=True) as database:
         row = _change(
-            engine,
+            database,
             "add an account",
             f"{name} · {role}",
             lambda w: accounts.add(w, name, role, hashed),
         )
-        print(f"Added {row.name} as {role}, in {engine.url.database}")
+        print(f"Added {row.name} as {role}, in {database.location}")
 
 
 @account.command("change")
@@ -60,11 +59,11 @@ def change_account(
 
     if not (role or password):
         raise UsageError("Pass --role, --password or both.")
-    with _opened(data, db) as engine:
+    with _opened(data, db) as database:
         hashed = _new_password() if password else None
         subject = " · ".join(filter(None, (name, role, hashed and "new password")))
         _change(
-            engine, "change an account", subject, lambda w: accounts.change(w, name, role, hashed)
+            database, "change an account", subject, lambda w: accounts.change(w, name, role, hashed)
         )
     print(f"Changed {name}.")
 
@@ -74,8 +73,8 @@ def remove_account(name: str, data: Data = None, db: Db = None) -> None:
     """Remove a person, and revoke their tokens."""
     from pilothouse.store import accounts
 
-    with _opened(data, db) as engine:
-        _change(engine, "remove an account", name, lambda write: accounts.remove(write, name))
+    with _opened(data, db) as database:
+        _change(database, "remove an account", name, lambda write: accounts.remove(write, name))
     print(f"Removed {name}, and revoked their tokens.")
 
 
@@ -84,7 +83,7 @@ def list_accounts(data: Data = None, db: Db = None) -> None:
     """List people and their roles."""
     from pilothouse.store import accounts
 
-    with _opened(data, db) as engine, engine.begin() as reading:
+    with _opened(data, db) as database, database.reading() as reading:
         _print_table("NAME ROLE", ((row.name, row.role) for row in accounts.every_account(reading)))
 
 
@@ -101,9 +100,9 @@ def add_token(
     """Print a new token. It can't be shown again."""
     from pilothouse.store import accounts
 
-    with _opened(data, db) as engine:
+    with _opened(data, db) as database:
         _, secret = _change(
-            engine,
+            database,
             "add a token",
             f"{name} · {role}",
             lambda w: accounts.add_token(w, name, role, owner),
@@ -129,8 +128,8 @@ def revoke_token(
             )
         accounts.revoke(write, named[0])
 
-    with _opened(data, db) as engine:
-        _change(engine, "revoke a token", which, revoke)
+    with _opened(data, db) as database:
+        _change(database, "revoke a token", which, revoke)
     print(f"Revoked {which}.")
 
 
@@ -139,30 +138,28 @@ def list_tokens(data: Data = None, db: Db = None) -> None:
     """List tokens, without their secrets."""
     from pilothouse.store import accounts
 
-    with _opened(data, db) as engine, engine.begin() as reading:
+    with _opened(data, db) as database, database.reading() as reading:
         rows = [(t.id, t.name, t.role, t.account) for t in accounts.every_token(reading)]
     _print_table("ID NAME ROLE ACCOUNT", rows)
 
 
 @contextmanager
-def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Iterator["Engine"]:
+def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Iterator["Database"]:
     """Without the store's lock, so a server may be running."""
     from pilothouse.server.settings import Settings
-    from pilothouse.store import database
+    from pilothouse.store.store import connect
 
-    path = Settings(data=data, db=db).database
-    if not (create or path.exists()):
-        raise UsageError(f"There is no database at {path}. Pass the server's --data.")
-    with database.opening(path):
-        engine = database.connect(path)
-        database.migrate(engine)
-    try:
-        yield engine
-    finally:
-        engine.dispose()
+    location = Settings(data=data, db=db).database
+    if isinstance(location, Path) and not (create or location.exists()):
+        raise UsageError(f"There is no database at {location}. Pass the server's --data.")
+    with closing(connect(location)) as database:
+        if not create and database.is_empty():
+            raise UsageError(f"{location} is empty. Pass the server's --db.")
+        database.migrate()
+        yield database
 
 
-def _change(engine: "Engine", action: str, subject: str, job: Callable[["Write"], T]) -> T:
+def _change(database: "Database", action: str, subject: str, job: Callable[["Write"], T]) -> T:
     from pilothouse.store import audit
     from pilothouse.store.writer import Writer
 
@@ -170,7 +167,7 @@ def _change(engine: "Engine", action: str, subject: str, job: Callable[["Write"]
         audit.record(write, audit.Entry("command line", action, subject))
         return job(write)
 
-    with closing(Writer(engine)) as writer:
+    with closing(Writer(database)) as writer:
         return writer.submit(audited).result()
 
 

@@ -12,7 +12,7 @@ from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.ingest.retention import Retention
 from pilothouse.model.prices import Price
 from pilothouse.relay.topology import Topology, star
-from pilothouse.store.database import sqlite_path
+from pilothouse.store.location import Location, locate
 
 HOST = "127.0.0.1"
 
@@ -28,7 +28,7 @@ class Settings:
     #: None is the user's data folder.
     data: Path | None = None
     #: A database URL, in place of the file in `data`.
-    db: str | None = None
+    db: str | None = field(default=None, repr=False)
     grpc_port: int | None = None
     #: By model name.
     prices: Mapping[str, Price] = field(default_factory=dict)
@@ -69,7 +69,7 @@ class Settings:
         return Address(self.host, port, "", secure=False, grpc=False)
 
     @property
-    def database(self) -> Path:
+    def database(self) -> Location:
         if self.db:
-            return sqlite_path(self.db)
+            return locate(self.db)
         return (self.data or user_data_path("pilothouse")).expanduser() / "pilothouse.db"

@@ -3,11 +3,11 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Integer, and_, bindparam, case, func, or_, select
+from sqlalchemy import Connection, and_, bindparam, case, func, or_, select
 
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.store.dialect import Statement
-from pilothouse.store.schema import logs, spans, traces
+from pilothouse.store.schema import Whole, logs, spans, traces
 from pilothouse.store.spans import of_session
 
 FAILED = (SpanStatus.ERROR.value, SpanStatus.LOST.value)
@@ -62,7 +62,7 @@ def _columns(names: tuple[str, ...]) -> list[Any]:
     return [spans.c[name] for name in names]
 
 
-_session = bindparam("session", type_=Integer)
+_session = bindparam("session", type_=Whole)
 _parent = spans.alias("parent")
 _is_parent = and_(_parent.c.trace == spans.c.trace, _parent.c.span_id == spans.c.parent_id)
 

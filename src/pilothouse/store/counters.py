@@ -1,10 +1,11 @@
 """Named numbers that the store keeps."""
 
+from collections.abc import Mapping
 from enum import StrEnum
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, select
 
-from pilothouse.store.dialect import Statement, insert
+from pilothouse.store.dialect import Statement, upsert
 from pilothouse.store.schema import counters
 
 
@@ -29,13 +30,18 @@ class Counter(StrEnum):
     ACCESS = "access"
     #: The key of the latest alert.
     ALERT = "alert"
+    #: How many writes have changed a counter. It tells which of two readings is the later.
+    COMMITS = "commits"
+    #: The last block in PostgreSQL's search index, which keeps this itself.
+    INDEXED = "indexed"
+    #: The versions at which a control was last queued, and a run last changed.
+    CONTROLS, RUNS = "controls", "runs"
+    #: The versions up to which deletion has been asked for, and finished.
+    ERASING, ERASED = "erasing", "erased"
 
 
 _ALL = Statement(select(counters.c.name, counters.c.value))
-_insert = insert(counters).values(name=bindparam("name"), value=bindparam("value"))
-_SET = Statement(
-    _insert.on_conflict_do_update(index_elements=["name"], set_={"value": _insert.excluded.value})
-)
+_SET = upsert(counters, update=["value"])
 
 
 class Counters(dict[str, int]):
@@ -47,5 +53,5 @@ def read(db: Connection) -> Counters:
     return Counters(_ALL.rows(db))
 
 
-def save(db: Connection, values: dict[str, int]) -> None:
+def save(db: Connection, values: Mapping[str, int]) -> None:
     _SET.run_many(db, list(values.items()))

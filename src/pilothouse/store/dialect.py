@@ -12,11 +12,15 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
-    func,
     select,
 )
-from sqlalchemy.dialects import sqlite
-from sqlalchemy.dialects.sqlite import insert
+from sqlalchemy.dialects.postgresql import insert  # SQLite compiles its ON CONFLICT too.
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.sql.functions import FunctionElement
+
+from pilothouse.store.postgres import bulk
+from pilothouse.store.postgres.values import NUL, Listed
 
 __all__ = ["Statement", "among", "insert", "json_list", "listed", "lookup", "upsert"]
 
@@ -28,11 +32,12 @@ class Statement:
     """
 
     def __init__(self, statement: ClauseElement) -> None:
-        self._sql = str(statement.compile(dialect=sqlite.dialect()))
+        self._statement = statement
+        self._compiled: dict[str, str] = {}
 
     def rows(self, db: Connection, *parameters: object) -> list[Any]:
         cursor = db.connection.cursor()
-        cursor.execute(self._sql, parameters)
+        cursor.execute(self._sql(db), parameters)
         return list(cursor.fetchall())
 
     def run_many(self, db: Connection, rows: Sequence[Sequence[object]]) -> int:
@@ -40,28 +45,44 @@ class Statement:
         if not rows:
             return 0
         cursor = db.connection.cursor()
-        cursor.executemany(self._sql, rows)
+        cursor.executemany(self._sql(db), rows)
         return cursor.rowcount
+
+    def _sql(self, db: Connection) -> str:
+        if (name := db.dialect.name) not in self._compiled:
+            self._compiled[name] = str(self._statement.compile(dialect=db.dialect))
+        return self._compiled[name]
+
+
+class _Upsert(Statement):
+    def __init__(self, table: Table, update: Sequence[str]) -> None:
+        statement = insert(table)
+        if changes := {name: statement.excluded[name] for name in update}:
+            keys = table.primary_key.columns
+            super().__init__(statement.on_conflict_do_update(index_elements=keys, set_=changes))
+        else:
+            super().__init__(statement.on_conflict_do_nothing())
+        self._bulk = bulk.Upsert(table, update)
+
+    def run_many(self, db: Connection, rows: Sequence[Sequence[object]]) -> int:
+        if rows and db.dialect.name == "postgresql":
+            return self._bulk.run(db, rows)
+        return super().run_many(db, rows)
 
 
 def upsert(table: Table, *, update: Iterable[str] = ()) -> Statement:
     """Insert whole rows. Where the primary key is taken, only the `update` columns change."""
-    statement = insert(table)
-    if changes := {name: statement.excluded[name] for name in update}:
-        keys = table.primary_key.columns
-        return Statement(statement.on_conflict_do_update(index_elements=keys, set_=changes))
-    return Statement(statement.on_conflict_do_nothing())
+    return _Upsert(table, list(update))
 
 
 def listed(values: Iterable[str | int]) -> str:
     """Any number of values as the one parameter that `among` takes."""
-    return orjson.dumps(list(values)).decode()
+    return Listed(orjson.dumps(list(values)).decode())
 
 
 def among(column: ColumnElement[Any], values: Iterable[str | int] = ()) -> ColumnElement[bool]:
-    """`column IN values`, with no limit on their number. They must hold no NUL."""
-    each = func.json_each(bindparam(None, listed(values), Text)).table_valued("value")
-    return column.in_(select(each.c.value))
+    """`column IN values`, with no limit on their number."""
+    return _Among(column, bindparam(None, listed(values), Text)).as_comparison(1, 2)
 
 
 def lookup(column: Column[Any]) -> Statement:
@@ -70,5 +91,37 @@ def lookup(column: Column[Any]) -> Statement:
 
 
 def json_list(column: ColumnElement[Any]) -> ColumnElement[str]:
-    """An aggregate: the column's values as the text of a JSON array."""
-    return func.json_group_array(column, type_=Text)
+    """An aggregate: the column's values as the text of a JSON array, in no set order."""
+    return _JsonList(column)
+
+
+class _Among(FunctionElement[bool]):
+    inherit_cache = True
+
+
+class _JsonList(FunctionElement[str]):
+    inherit_cache, type = True, Text()
+
+
+@compiles(_Among, "sqlite")
+def _among_sqlite(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    return f"({column}) IN (SELECT value FROM json_each({values}))"
+
+
+@compiles(_Among, "postgresql")
+def _among_postgres(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
+    column, values = (compiler.process(part, **options) for part in element.clauses)
+    # Without a cast, the parameter is read as an array of the column's type.
+    return f"({column}) = ANY({values.partition('::')[0]})"
+
+
+@compiles(_JsonList, "sqlite")
+def _json_list_sqlite(element: _JsonList, compiler: SQLCompiler, **options: Any) -> str:
+    return f"json_group_array({compiler.process(element.clauses, **options)})"
+
+
+@compiles(_JsonList, "postgresql")
+def _json_list_postgres(element: _JsonList, compiler: SQLCompiler, **options: Any) -> str:
+    values = f"array_to_json(array_agg({compiler.process(element.clauses, **options)}))::text"
+    return rf"coalesce(replace({values}, '{NUL}', '\u0000'), '[]')"

@@ -11,6 +11,14 @@ class Unavailable(PilothouseError):
     """Nothing was acknowledged, and the same request may succeed later."""
 
 
+class DatabaseFault(Unavailable):
+    """The database is at fault, not the request. A commit that meets one may have happened."""
+
+
+class LeaseLost(Unavailable):
+    """Another replica may be doing this work by now."""
+
+
 class NotFound(PilothouseError):
     """No such session, span, control or request."""
 

@@ -3,20 +3,18 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, delete, select, text
+from sqlalchemy import Connection, Row, bindparam, delete, or_, select, text
 
-from pilothouse.store.dialect import Statement, among, upsert
-from pilothouse.store.schema import peer_tasks, peers, runs, sessions
+from pilothouse.store.counters import Counter
+from pilothouse.store.dialect import Statement, among, listed, upsert
+from pilothouse.store.schema import OPEN_TASK, peer_tasks, peers, runs, sessions
 from pilothouse.store.writer import Write
 
 _ADD_PEER = upsert(peers)
-_SAVE_TASK = upsert(peer_tasks, update=[c.name for c in peer_tasks.c if not c.primary_key])
-_FORGET_TASK = Statement(
-    delete(peer_tasks).where(
-        peer_tasks.c.peer == bindparam("of"), peer_tasks.c.id == bindparam("task")
-    )
-)
-_TASKS = Statement(select(*list(peer_tasks.c)[:-1]).order_by(peer_tasks.c.changed_ns))
+_SAVE_TASK = upsert(peer_tasks, update=["state", "changed_ns"])
+_TASKS = select(*list(peer_tasks.c)[:-1])
+_NAMED = Statement(_TASKS.where(peer_tasks.c.peer == bindparam("peer"), among(peer_tasks.c.id)))
+_OPEN = Statement(_TASKS.where(peer_tasks.c.context_id == bindparam("context"), text(OPEN_TASK)))
 _RUNS = select(runs, sessions.c.id.label("session_id")).join(
     sessions, sessions.c.key == runs.c.session
 )
@@ -30,22 +28,38 @@ def every_peer(db: Connection) -> list[Row[Any]]:
 
 def add(write: Write, peer: Sequence[object]) -> None:
     _ADD_PEER.run_many(write.db, [peer])
+    write.advance(Counter.PEERS)
 
 
-def remove(write: Write, peer_id: str) -> None:
-    write.db.execute(delete(peers).where(peers.c.id == peer_id))
+def remove(write: Write, peer_id: str, digest: str) -> None:
+    """With the tasks that it asked for or worked on."""
+    which = peers.c.id == peer_id, peers.c.digest == digest
+    if write.db.execute(delete(peers).where(*which)).rowcount:
+        own = or_(peer_tasks.c.peer == peer_id, peer_tasks.c.sender == peer_id)
+        write.db.execute(delete(peer_tasks).where(own))
+        write.advance(Counter.PEERS)
 
 
-def every_task(db: Connection) -> list[Any]:
-    """In order of their latest change."""
-    return _TASKS.rows(db)
+def tasks(db: Connection, peer: str, ids: Collection[str]) -> list[Any]:
+    return _NAMED.rows(db, peer, listed(ids))
 
 
-def save_tasks(
-    write: Write, changed: Sequence[Sequence[object]], forgotten: Sequence[tuple[str, str]]
-) -> None:
+def open_tasks(db: Connection, context_id: str) -> list[Any]:
+    return _OPEN.rows(db, context_id)
+
+
+def save_tasks(write: Write, changed: Sequence[Sequence[object]]) -> None:
     _SAVE_TASK.run_many(write.db, [(*task, write.now_ns) for task in changed])
-    _FORGET_TASK.run_many(write.db, forgotten)
+
+
+def oldest_kept(db: Connection, count: int) -> int | None:
+    """When the last of the latest `count` tasks changed. None if there are fewer."""
+    changed = peer_tasks.c.changed_ns
+    return db.scalar(select(changed).order_by(changed.desc()).offset(count - 1).limit(1))
+
+
+def forget_tasks(write: Write, before_ns: int) -> None:
+    write.db.execute(delete(peer_tasks).where(peer_tasks.c.changed_ns < before_ns))
 
 
 def live_runs(db: Connection, earlier: Collection[int]) -> list[Row[Any]]:

@@ -26,6 +26,8 @@ from sqlalchemy.types import TypeEngine
 metadata = MetaData()
 # SQLite makes a key its row id only if the type is spelled INTEGER.
 Whole = BigInteger().with_variant(Integer(), "sqlite")
+# Text that sorts by code point, and has case only in ASCII, as in SQLite.
+Words = Text().with_variant(Text(collation="C"), "postgresql")
 
 
 def _required(kind: TypeEngine[Any] | type[TypeEngine[Any]], *names: str) -> list[Column[Any]]:
@@ -44,7 +46,7 @@ def _partial(name: str, column: str, where: str) -> Index:
 counters = Table(
     "counters",
     metadata,
-    Column("name", Text, primary_key=True),
+    Column("name", Words, primary_key=True),
     *_numbers("value"),
 )
 
@@ -52,8 +54,8 @@ sessions = Table(
     "sessions",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
-    *_required(Text, "title", "status"),
+    Column("id", Words, nullable=False, unique=True),
+    *_required(Words, "title", "status"),
     # 1 while it needs a person.
     *_numbers("attention"),
     # `active_ns` is the start of its latest run or trace, and `last_ns` its latest moment.
@@ -69,7 +71,7 @@ tags = Table(
     "tags",
     metadata,
     *_numbers("session"),
-    *_required(Text, "tag"),
+    *_required(Words, "tag"),
     PrimaryKeyConstraint("session", "tag"),
     sqlite_with_rowid=False,
 )
@@ -78,7 +80,7 @@ traces = Table(
     "traces",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
+    Column("id", Words, nullable=False, unique=True),
     # `joined` is the version at which it entered its session. Session 0 means none.
     *_numbers("session", "joined", "version"),
     # All its records, superseded ones too, lie in this range of blocks.
@@ -99,15 +101,15 @@ spans = Table(
     "spans",
     metadata,
     *_numbers("trace"),
-    *_required(Text, "span_id", "parent_id", "name", "kind", "agent", "status"),
+    *_required(Words, "span_id", "parent_id", "name", "kind", "agent", "status"),
     *_numbers("start_ns", "end_ns", "record", "version"),
-    *_required(Text, "task_id", "handoff_to", "model", "provider", "run_id", "benchmark_id"),
+    *_required(Words, "task_id", "handoff_to", "model", "provider", "run_id", "benchmark_id"),
     # Sum these only where `counted` is 1. A cost below 0 is unknown.
     *_numbers("counted", "input_tokens", "output_tokens"),
     *_numbers("cache_read_tokens", "cache_write_tokens"),
     *_required(Double, "cost_usd"),
     # What the span says of itself, from which its trace is resolved again.
-    *_required(Text, "own_kind", "own_agent", "own_status", "own_session", "service", "delegate"),
+    *_required(Words, "own_kind", "own_agent", "own_status", "own_session", "service", "delegate"),
     *_numbers("flags"),
     PrimaryKeyConstraint("trace", "span_id"),
     sqlite_with_rowid=False,
@@ -119,7 +121,7 @@ logs = Table(
     metadata,
     *_numbers("trace"),
     # `span_key` is a `JoinedLog.key` as hex. The digest tells a record that was sent again.
-    *_required(Text, "span_key", "digest"),
+    *_required(Words, "span_key", "digest"),
     *_numbers("record"),
     PrimaryKeyConstraint("trace", "span_key", "digest"),
     sqlite_with_rowid=False,
@@ -131,7 +133,7 @@ blocks = Table(
     metadata,
     # The number of its last record.
     Column("key", Whole, primary_key=True, autoincrement=False),
-    *_required(Text, "signal"),
+    *_required(Words, "signal"),
     # Each record's trace key, or 0 once it is erased, as a JSON array.
     *_required(LargeBinary, "owners"),
     # An OTLP export request, compressed with zstd.
@@ -142,14 +144,14 @@ blocks = Table(
 blobs = Table(
     "blobs",
     metadata,
-    Column("digest", Text, primary_key=True),
+    Column("digest", Words, primary_key=True),
     *_required(LargeBinary, "data"),
 )
 
 blob_uses = Table(
     "blob_uses",
     metadata,
-    *_required(Text, "digest"),
+    *_required(Words, "digest"),
     *_numbers("trace"),
     PrimaryKeyConstraint("digest", "trace"),
     sqlite_with_rowid=False,
@@ -167,14 +169,14 @@ runs = Table(
     "runs",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
+    Column("id", Words, nullable=False, unique=True),
     *_numbers("session", "event_count", "started_ns", "ended_ns", "open_drift", "version"),
     # `own_status` is what its events say. `status` is that, or lost.
-    *_required(Text, "status", "own_status"),
+    *_required(Words, "status", "own_status"),
     # When its process last claimed it. 0 once it has ended or is lost.
     *_numbers("claimed_ns"),
     # Whose credentials its first event came with. No others may add to it or get its controls.
-    Column("sender", Text, nullable=False, server_default=""),
+    Column("sender", Words, nullable=False, server_default=""),
     Index("runs_by_session", "session", "started_ns", "key"),
     _partial("runs_watched", "claimed_ns", "claimed_ns > 0"),
 )
@@ -193,7 +195,7 @@ events = Table(
 journal = Table(
     "journal",
     metadata,
-    *_required(Text, "run_id"),
+    *_required(Words, "run_id"),
     *_numbers("sequence"),
     *_required(LargeBinary, "data"),
     PrimaryKeyConstraint("run_id", "sequence"),
@@ -203,7 +205,7 @@ journal = Table(
 launches = Table(
     "launches",
     metadata,
-    Column("author", Text, primary_key=True),
+    Column("author", Words, primary_key=True),
     *_numbers("session"),
 )
 
@@ -211,14 +213,14 @@ controls = Table(
     "controls",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    *_required(Text, "id"),
+    *_required(Words, "id"),
     *_numbers("session", "created_ns", "updated_ns", "version"),
     # A `ControlMessage` as JSON, masked.
     *_required(LargeBinary, "message"),
     # The same unmasked, only if that differs and only until every receipt is final.
     Column("exact", LargeBinary),
     # Of the unmasked message, to tell a repeat from a reused id.
-    *_required(Text, "digest"),
+    *_required(Words, "digest"),
     Index("controls_by_id", "id", "session", unique=True),
     Index("controls_by_session", "session", "version"),
 )
@@ -228,7 +230,7 @@ receipts = Table(
     "receipts",
     metadata,
     *_numbers("control", "run"),
-    *_required(Text, "state", "detail"),
+    *_required(Words, "state", "detail"),
     # How far it has come: see `Stage`.
     *_numbers("stage"),
     PrimaryKeyConstraint("control", "run"),
@@ -239,9 +241,9 @@ approvals = Table(
     "approvals",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
+    Column("id", Words, nullable=False, unique=True),
     *_numbers("session", "run", "requested_ns", "expires_ns"),
-    *_required(Text, "state"),
+    *_required(Words, "state"),
     # A pilothouse.v1.ApprovalRequested, and its ApprovalResolved.
     *_required(LargeBinary, "request"),
     Column("resolution", LargeBinary),
@@ -256,7 +258,7 @@ findings = Table(
     "findings",
     metadata,
     *_numbers("trace"),
-    *_required(Text, "id", "kind", "severity"),
+    *_required(Words, "id", "kind", "severity"),
     *_numbers("raised_ns", "cleared_ns", "version"),
     # A pilothouse.v1.DriftDetected.
     *_required(LargeBinary, "finding"),
@@ -269,7 +271,7 @@ dismissals = Table(
     "dismissals",
     metadata,
     *_numbers("session", "trace"),
-    *_required(Text, "finding", "author"),
+    *_required(Words, "finding", "author"),
     *_numbers("dismissed_ns"),
     PrimaryKeyConstraint("session", "trace", "finding"),
     Index("dismissals_by_trace", "trace"),
@@ -280,7 +282,7 @@ marks = Table(
     "marks",
     metadata,
     Column("session", Whole, primary_key=True, autoincrement=False),
-    *_required(Text, "mark", "author"),
+    *_required(Words, "mark", "author"),
     *_numbers("marked_ns"),
 )
 
@@ -289,9 +291,9 @@ task_scores = Table(
     "task_scores",
     metadata,
     *_numbers("run"),
-    *_required(Text, "task_id"),
+    *_required(Words, "task_id"),
     *_numbers("correct", "scored_ns"),
-    *_required(Text, "author"),
+    *_required(Words, "author"),
     PrimaryKeyConstraint("run", "task_id"),
 )
 
@@ -299,11 +301,11 @@ task_scores = Table(
 notes = Table(
     "notes",
     metadata,
-    Column("id", Text, primary_key=True),
+    Column("id", Words, primary_key=True),
     *_numbers("session", "trace", "created_ns"),
-    *_required(Text, "target", "target_id", "text", "author"),
+    *_required(Words, "target", "target_id", "text", "author"),
     # The id of the note that began its thread.
-    Column("reply_to", Text, nullable=False, server_default=""),
+    Column("reply_to", Words, nullable=False, server_default=""),
     Index("notes_by_session", "session"),
     Index("notes_by_trace", "trace"),
 )
@@ -312,17 +314,17 @@ notes = Table(
 peers = Table(
     "peers",
     metadata,
-    Column("id", Text, primary_key=True),
-    *_required(Text, "url", "role", "specialization"),
+    Column("id", Words, primary_key=True),
+    *_required(Words, "url", "role", "specialization"),
     *_required(Double, "timeout"),
-    *_required(Text, "digest"),
+    *_required(Words, "digest"),
 )
 
 #: Whose each remote task is. Columns are those of `RemoteTask`.
 peer_tasks = Table(
     "peer_tasks",
     metadata,
-    *_required(Text, "peer", "id", "sender", "owner", "context_id", "state"),
+    *_required(Words, "peer", "id", "sender", "owner", "context_id", "state"),
     *_numbers("legacy", "changed_ns"),
     PrimaryKeyConstraint("peer", "id"),
     sqlite_with_rowid=False,
@@ -331,9 +333,9 @@ peer_tasks = Table(
 profiles = Table(
     "profiles",
     metadata,
-    Column("agent", Text, primary_key=True),
+    Column("agent", Words, primary_key=True),
     # A `Profile`, as JSON.
-    *_required(Text, "profile"),
+    *_required(Words, "profile"),
 )
 
 #: Sums over `grain` minutes, starting at `minute` since 1970. See `store.rollups`.
@@ -341,12 +343,12 @@ rollups = Table(
     "rollups",
     metadata,
     *_numbers("grain"),
-    *_required(Text, "dimension"),
+    *_required(Words, "dimension"),
     *_numbers("minute"),
-    *_required(Text, "name"),
+    *_required(Words, "name"),
     *_numbers("weight"),
     # A `Cell`, as JSON.
-    *_required(Text, "cell"),
+    *_required(Words, "cell"),
     PrimaryKeyConstraint("grain", "dimension", "minute", "name"),
     sqlite_with_rowid=False,
 )
@@ -356,7 +358,7 @@ shares = Table(
     "shares",
     metadata,
     Column("owner", Whole, primary_key=True, autoincrement=False),
-    *_required(Text, "stamp"),
+    *_required(Words, "stamp"),
     *_required(LargeBinary, "data"),
 )
 
@@ -364,9 +366,9 @@ alert_rules = Table(
     "alert_rules",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
+    Column("id", Words, nullable=False, unique=True),
     # `rule` is a `Rule` as JSON, unchanged since `since_ns`. `batch` is its latest message.
-    *_required(Text, "rule", "author"),
+    *_required(Words, "rule", "author"),
     *_numbers("since_ns", "breached", "batch", "batch_due_ns"),
 )
 
@@ -374,8 +376,8 @@ destinations = Table(
     "destinations",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Text, nullable=False, unique=True),
-    *_required(Text, "name", "kind", "hint", "url", "secret"),
+    Column("id", Words, nullable=False, unique=True),
+    *_required(Words, "name", "kind", "hint", "url", "secret"),
 )
 
 #: Those that go out in one message share a `batch`, which is the key of the first.
@@ -384,7 +386,7 @@ alerts = Table(
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
     *_numbers("session", "trace", "batch", "fired_ns"),
-    *_required(Text, "rule_id", "rule", "kind", "subject", "title", "detail", "agent", "outcome"),
+    *_required(Words, "rule_id", "rule", "kind", "subject", "title", "detail", "agent", "outcome"),
     Index("alerts_once", "rule_id", "subject", unique=True),
     Index("alerts_by_batch", "batch"),
 )
@@ -394,7 +396,7 @@ deliveries = Table(
     "deliveries",
     metadata,
     *_numbers("batch", "destination", "attempts", "due_ns"),
-    *_required(Text, "id", "name", "state", "detail"),
+    *_required(Words, "id", "name", "state", "detail"),
     PrimaryKeyConstraint("batch", "destination"),
     _partial("deliveries_due", "due_ns", "state = 'pending'"),
 )
@@ -402,8 +404,8 @@ deliveries = Table(
 accounts = Table(
     "accounts",
     metadata,
-    Column("name", Text, primary_key=True),
-    *_required(Text, "role", "password_hash"),
+    Column("name", Words, primary_key=True),
+    *_required(Words, "role", "password_hash"),
     *_numbers("created_ns"),
 )
 
@@ -411,8 +413,8 @@ accounts = Table(
 tokens = Table(
     "tokens",
     metadata,
-    Column("id", Text, primary_key=True),
-    *_required(Text, "name", "account", "role", "digest"),
+    Column("id", Words, primary_key=True),
+    *_required(Words, "name", "account", "role", "digest"),
     *_numbers("created_ns"),
     Index("tokens_by_name", "account", "name", unique=True),
 )
@@ -420,8 +422,8 @@ tokens = Table(
 sign_ins = Table(
     "sign_ins",
     metadata,
-    Column("digest", Text, primary_key=True),
-    *_required(Text, "account"),
+    Column("digest", Words, primary_key=True),
+    *_required(Words, "account"),
     *_numbers("expires_ns"),
 )
 
@@ -430,6 +432,6 @@ audit = Table(
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
     *_numbers("time_ns", "status"),
-    *_required(Text, "author", "action", "subject", "token", "address"),
+    *_required(Words, "author", "action", "subject", "token", "address"),
     Index("audit_by_author", "author", "key"),
 )

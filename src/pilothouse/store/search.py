@@ -1,28 +1,58 @@
-"""Full-text search, in a SQLite file of its own that can be rebuilt from the blocks.
+"""Full-text search: what counts as a word, and what each database's index must do.
 
-The index keeps words, not text, so it can't take a document back out. It is cut into shards by
-record number instead, and a deletion builds the shards that it touches again.
+An index can be rebuilt from the blocks. It is cut into shards by record number.
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
-
-import orjson
-from sqlalchemy import Connection
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 
 from pilothouse.model.errors import UsageError
-from pilothouse.store import database
 
-FORMAT = 1
 SHARD_RECORDS = 32_768
 MAX_TERMS = 32
+MAX_PHRASE_WORDS = 1000
 
-# These scripts put no spaces between words, so each character is indexed as one.
-_UNSPACED = re.compile("([\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af])")
 _TERM = re.compile(r'"([^"]*)"(\*?)|(\S+)')
-_TRACE_BITS = 40
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]+")
+# These scripts put no spaces between words, so each character is indexed as one.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af]")
+_ACCENTS = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
+_ASCII_WORDS = bytes(
+    byte if byte > 127 else ord(chr(byte).lower() if chr(byte).isalnum() else " ")
+    for byte in range(256)
+)
+
+
+class SearchIndex(ABC):
+    #: The last block that is indexed.
+    position: int
+
+    @abstractmethod
+    def find(self, term: str, in_shard: Callable[[int], bool]) -> set[int]:
+        """The keys of the traces that hold the term: whole words, unless it ends in `*`."""
+
+    @abstractmethod
+    def add(self, block: int, texts: Mapping[int, str]) -> None:
+        """Index the text, by trace key, of the records up to `block`, all in its shard."""
+
+    @abstractmethod
+    def rebuild(self, shard: int, parts: Iterable[tuple[int, Mapping[int, str]]]) -> None:
+        """Rid a shard of deleted traces. `parts` are the arguments to `add` for what remains."""
+
+    @abstractmethod
+    def clear(self) -> None: ...
+
+    @abstractmethod
+    def used_bytes(self) -> int: ...
+
+    @abstractmethod
+    def compact(self) -> bool:
+        """As `Database.compact`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
 
 
 def shard_of(block: int) -> int:
@@ -34,79 +64,39 @@ def terms(query: str) -> list[str]:
     found = [term for parts in _TERM.findall(query.replace("\0", " ")) if (term := "".join(parts))]
     if len(found) > MAX_TERMS:
         raise UsageError(f"The search has {len(found)} words; the limit is {MAX_TERMS}.")
+    if any(len(words(term)) > MAX_PHRASE_WORDS for term in found):
+        raise UsageError(f"A phrase in a search can have at most {MAX_PHRASE_WORDS} words.")
     # The index holds no punctuation, so a dash between words would rule out every session.
-    words = [term for term in found if any(map(str.isalnum, term))]
-    return words or [term for term in found if term.strip()]
+    kept = [term for term in found if any(map(str.isalnum, term))]
+    return kept or [term for term in found if term.strip()]
 
 
-class SearchIndex:
-    def __init__(self, path: Path) -> None:
-        self.engine = database.connect(path)
-        with self.engine.begin() as db:
-            if not db.exec_driver_sql("PRAGMA user_version").scalar():
-                db.exec_driver_sql("CREATE TABLE progress AS SELECT 0 AS position")
-                db.exec_driver_sql(f"PRAGMA user_version = {FORMAT}")
-            #: The last block that is indexed.
-            self.position: int = db.exec_driver_sql("SELECT position FROM progress").scalar_one()
-
-    def find(self, term: str, in_shard: Callable[[int], bool]) -> set[int]:
-        """The keys of the traces that hold the term: whole words, unless it ends in `*`."""
-        phrase = '"{}"{}'.format(_spaced(term).replace('"', " "), "*" * term.endswith("*"))
-        found: set[int] = set()
-        with self.engine.begin() as db:
-            for table in _tables(db):
-                if not in_shard(int(table.removeprefix("shard_"))):
-                    continue
-                keys = db.exec_driver_sql(
-                    f"SELECT json_group_array(rowid & {2**_TRACE_BITS - 1}) "
-                    f"FROM {table} WHERE {table} MATCH ?",
-                    (phrase,),
-                )
-                found.update(orjson.loads(keys.scalar_one()))
-        return found
-
-    def add(self, block: int, texts: Mapping[int, str]) -> None:
-        """Index the text, by trace key, of the records up to `block`, all in its shard."""
-        with self._writing() as db:
-            _insert(db, block, texts)
-            db.exec_driver_sql("UPDATE progress SET position = ?", (block,))
-        self.position = block
-
-    def rebuild(self, shard: int, parts: Iterable[tuple[int, Mapping[int, str]]]) -> None:
-        """Replace a shard by these arguments to `add`. Searches see the old one until then."""
-        with self._writing() as db:
-            db.exec_driver_sql(f"DROP TABLE IF EXISTS shard_{shard}")
-            for block, texts in parts:
-                _insert(db, block, texts)
-
-    def clear(self) -> None:
-        with self._writing() as db:
-            for table in _tables(db):
-                db.exec_driver_sql(f"DROP TABLE {table}")
-            db.exec_driver_sql("UPDATE progress SET position = 0")
-        self.position = 0
-
-    @contextmanager
-    def _writing(self) -> Iterator[Connection]:
-        with self.engine.connect().execution_options(writes=True) as db, db.begin():
-            yield db
+def folded(text: str) -> str:
+    """Beyond ASCII, only words are left, without case or accents. ASCII is as it was."""
+    if text.isascii():
+        return text
+    composed = unicodedata.normalize("NFC", text)
+    return _BEYOND_ASCII.sub(lambda run: run[0].translate(_FOLDS), composed)
 
 
-def _tables(db: Connection) -> list[str]:
-    query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage = 0"
-    return list(db.exec_driver_sql(query).scalars())
+def words(text: str) -> list[bytes]:
+    """In UTF-8. This is what SQLite's `ascii` tokenizer makes of the `folded` text."""
+    return folded(text).encode().translate(_ASCII_WORDS).split()
 
 
-def _insert(db: Connection, block: int, texts: Mapping[int, str]) -> None:
-    shard, offset = divmod(block, SHARD_RECORDS)
-    rows = [(offset << _TRACE_BITS | trace, _spaced(texts[trace])) for trace in sorted(texts)]
-    if rows:
-        db.exec_driver_sql(
-            f"CREATE VIRTUAL TABLE IF NOT EXISTS shard_{shard} "
-            "USING fts5(words, content='', columnsize=0, tokenize='unicode61 remove_diacritics 2')"
-        )
-        db.exec_driver_sql(f"INSERT INTO shard_{shard} (rowid, words) VALUES (?, ?)", rows)
+class _Folds(dict[int, str]):
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        if unicodedata.category(character)[0] not in "LMN":
+            return " "
+        if _UNSPACED.match(character):
+            self[code] = f" {character} "
+        else:
+            lower = character.casefold()
+            bare = _ACCENTS.sub("", unicodedata.normalize("NFD", lower))
+            # Outside the Latin alphabet, a mark can make another letter, as in й.
+            self[code] = bare if bare.isascii() else lower
+        return self[code]
 
 
-def _spaced(text: str) -> str:
-    return text if text.isascii() else _UNSPACED.sub(r" \1 ", text)
+_FOLDS = _Folds()

@@ -2,16 +2,20 @@
 
 import asyncio
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
 from sqlalchemy import Connection
 
-from pilothouse.store import database
-from pilothouse.store.errors import CannotOpen, Unavailable
-from pilothouse.store.search import SearchIndex
+from pilothouse.model.errors import MissingExtra
+from pilothouse.store.database import Database
+from pilothouse.store.errors import Unavailable
+from pilothouse.store.leases import Lease
+from pilothouse.store.location import Location
+from pilothouse.store.sqlite import files
+from pilothouse.store.sqlite.database import Sqlite
 from pilothouse.store.writer import Write, Writer
 
 T = TypeVar("T")
@@ -20,26 +24,43 @@ T = TypeVar("T")
 WRITE_DEADLINE = 8.0
 
 
-class Store:
-    """Raises `CannotOpen` with one clear line if the file can't be used."""
+def connect(location: Location) -> Database:
+    """The database as it is, which a server may be using. Raises `CannotOpen`."""
+    if isinstance(location, Path):
+        return Sqlite(location)
+    if not find_spec("psycopg"):
+        raise MissingExtra("PostgreSQL", "postgres")
+    from pilothouse.store.postgres.database import Postgres
 
-    def __init__(self, path: Path) -> None:
-        self._lock = FileLock(f"{path}.lock", thread_local=False)
-        with database.opening(path):
-            try:
-                self._lock.acquire(timeout=0)
-            except Timeout:
-                raise CannotOpen(
-                    f"Another Pilothouse server is using {path.parent}. Stop it, or pass --data."
-                ) from None
-            self.engine = database.connect(path)
-            database.migrate(self.engine)
-            self.search = SearchIndex(path.with_name(f"{path.name}.search"))
-        self.writer = Writer(self.engine)
+    return Postgres(location)
+
+
+class Store:
+    """Raises `CannotOpen` with one clear line if the database can't be used."""
+
+    def __init__(self, location: Location) -> None:
+        with ExitStack() as stack:
+            if isinstance(location, Path):
+                stack.callback(files.claim(location, "Stop it, or pass --data.").release)
+            self.database = database = connect(location)
+            self.engine = database
+            stack.callback(database.close)
+            database.migrate()
+            #: Whether other replicas may be using it too.
+            self.shared = database.shared
+            self.search = database.search_index()
+            self.search.engine = self.search  # type: ignore[attr-defined]
+            stack.callback(self.search.close)
+            self._locks = database.locks()
+            stack.callback(self._locks.close)
+            self.writer = Writer(database)
+            stack.callback(self.writer.close)
+            database.watch(self.writer.heard, self.writer.failed)
+            self._opened = stack.pop_all()
 
     def snapshot(self) -> AbstractContextManager[Connection]:
         """A connection that sees one moment. It blocks, so keep it off the event loop."""
-        return self.engine.begin()
+        return self.database.reading()
 
     async def read(self, query: Callable[[Connection], T]) -> T:
         def run() -> T:
@@ -56,11 +77,16 @@ class Store:
         except TimeoutError:
             raise Unavailable("The database is not keeping up.") from None
 
+    def lease(self, name: str) -> Lease:
+        """A new contender for the name."""
+        return Lease(self._locks, name)
+
     def used_bytes(self) -> int:
-        return database.used_bytes(self.engine) + database.used_bytes(self.search.engine)
+        return self.database.used_bytes() + self.search.used_bytes()
+
+    def compact(self) -> bool:
+        """Drop the copies of deleted rows, as far as we can. False if a reader is in the way."""
+        return self.writer.between(self.database.compact)
 
     def close(self) -> None:
-        self.writer.close()
-        self.search.engine.dispose()
-        self.engine.dispose()
-        self._lock.release()
+        self._opened.close()

@@ -1,7 +1,6 @@
 """The one thread that writes. It commits jobs in groups, urgent ones first."""
 
 import logging
-import sqlite3
 import threading
 import time
 from collections import deque
@@ -10,13 +9,10 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Engine
-from sqlalchemy.exc import DBAPIError
-
 from pilothouse.store import counters
-from pilothouse.store.counters import Counter
-from pilothouse.store.database import cause
-from pilothouse.store.errors import Unavailable
+from pilothouse.store.counters import Counter, Counters
+from pilothouse.store.database import Database, Turn
+from pilothouse.store.errors import DatabaseFault, Unavailable
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +21,17 @@ T = TypeVar("T")
 MAX_WAITING = 10_000
 #: A group takes no further job after this many seconds, so an urgent one never waits long.
 GROUP_SECONDS = 0.004
+#: A shared database that answers is taken to be well again this many seconds after a fault.
+_FAULT_SECONDS = 2
 
 
 class Write:
-    """One transaction."""
+    """One transaction. Until it ends nothing else writes, on any replica."""
 
-    def __init__(self, db: Connection) -> None:
-        self.db = db
-        self.now_ns = time.time_ns()
-        self.counters = counters.read(db)
+    def __init__(self, turn: Turn) -> None:
+        self.db, self.counters = turn.db, turn.counters
+        #: By the database's clock, which replicas share.
+        self.now_ns = turn.now_ns
         self.changed: dict[str, int] = {}
 
     @property
@@ -64,24 +62,38 @@ class Writer:
     A cache that jobs fill must be emptied by a callback in `on_rollback`.
     """
 
-    def __init__(self, engine: Engine) -> None:
-        #: Called on the writer's thread, after a commit that viewers can see.
+    def __init__(self, database: Database) -> None:
+        #: Called after a commit that viewers can see, on any replica. They must not block.
         self.on_change: list[Callable[[], None]] = []
+        #: The same, after a commit that changed any counter.
+        self.on_commit: list[Callable[[], None]] = []
+        #: Called on the writer's thread.
         self.on_rollback: list[Callable[[], None]] = []
         #: Why the latest write failed, if the database was at fault.
         self.fault = ""
-        self._db = engine.connect().execution_options(writes=True)
-        self._db.connection.cursor().execute("PRAGMA cache_size = -32000")
-        with engine.begin() as db:
-            self._note(counters.read(db))
+        self._database = database
+        with database.reading() as db:
+            #: As of the latest commit that is known here.
+            self.counters = counters.read(db)
+        self._noting = threading.Lock()
         self._turn = threading.Lock()
         self._urgent: deque[_Job] = deque()
         self._bulk: deque[_Job] = deque()
         self._wake = threading.Condition()
         self._closed = False
-        self._quiet_until = 0.0
+        self._quiet_until = self._failed_at = 0.0
         self._thread = threading.Thread(target=self._run, name="pilothouse-writer", daemon=True)
         self._thread.start()
+
+    @property
+    def records(self) -> int:
+        """The number of the latest record."""
+        return self.counters[Counter.RECORDS]
+
+    @property
+    def version(self) -> int:
+        """The number of the latest write that viewers can see."""
+        return self.counters[Counter.VERSION]
 
     def submit(self, work: Callable[[Write], T], *, urgent: bool = False) -> Future[T]:
         """The future has the job's result once it is on disk."""
@@ -98,12 +110,24 @@ class Writer:
         with self._turn:
             return work()
 
+    def heard(self, committed: Counters) -> None:
+        """Take note of what other replicas have written."""
+        if time.monotonic() > self._failed_at + _FAULT_SECONDS:
+            self.fault = ""
+        self._announce(self._note(committed))
+
+    def failed(self, fault: str) -> None:
+        self._failed_at = time.monotonic()
+        if fault != self.fault and self._failed_at > self._quiet_until:
+            log.warning("%s Senders are told to try again.", fault)
+            self._quiet_until = self._failed_at + 60
+        self.fault = fault
+
     def close(self) -> None:
         with self._wake:
             self._closed = True
             self._wake.notify()
         self._thread.join()
-        self._db.close()
 
     def _run(self) -> None:
         while True:
@@ -118,44 +142,47 @@ class Writer:
     def _commit(self, group: list[_Job], more: deque[_Job]) -> None:
         results = []
         try:
-            with self._turn, self._db.begin():
-                write, deadline = Write(self._db), time.monotonic() + GROUP_SECONDS
+            with self._turn, self._database.writing() as turn:
+                write, deadline = Write(turn), time.monotonic() + GROUP_SECONDS
                 for job in group:
                     results.append(job.work(write))
                     while more and group[-1] is job and time.monotonic() < deadline:
                         if (following := more.popleft()).future.set_running_or_notify_cancel():
                             group.append(following)
-                counters.save(self._db, write.changed)
+                if write.changed:
+                    write.advance(Counter.COMMITS)
+                    self._database.save_counters(write.db, write.changed)
         except Exception as error:
             self._recover(group, error)
             return
-        self._note(write.counters)
+        callbacks = self._note(write.counters)
         if write.changed:
             self.fault = ""
         for job, result in zip(group, results, strict=True):
             job.future.set_result(result)
-        if Counter.VERSION in write.changed:
-            for callback in self.on_change:
-                callback()
+        self._announce(callbacks)
 
-    def _note(self, committed: counters.Counters) -> None:
-        #: The numbers of the latest record, and of the latest write that viewers can see.
-        self.records, self.version = committed[Counter.RECORDS], committed[Counter.VERSION]
+    def _note(self, committed: Counters) -> list[Callable[[], None]]:
+        """Returns the callbacks that are due."""
+        with self._noting:
+            known = self.counters
+            if committed[Counter.COMMITS] <= known[Counter.COMMITS]:
+                return []
+            self.counters = committed
+        seen = committed[Counter.VERSION] != known[Counter.VERSION]
+        return self.on_commit + self.on_change if seen else self.on_commit
+
+    def _announce(self, callbacks: list[Callable[[], None]]) -> None:
+        for callback in callbacks:
+            callback()
 
     def _recover(self, group: list[_Job], error: Exception) -> None:
-        self._db.connection.rollback()
         for callback in self.on_rollback:
             callback()
-        driver_error = error.orig if isinstance(error, DBAPIError) else error
-        # A damaged file is a plain DatabaseError. Its other subclasses are a job's own fault.
-        if type(driver_error) in (sqlite3.OperationalError, sqlite3.DatabaseError):
-            fault = f"The database can't be written: {cause(error)}."
-            if fault != self.fault and time.monotonic() > self._quiet_until:
-                log.warning("%s Senders are told to try again.", fault)
-                self._quiet_until = time.monotonic() + 60
-            self.fault = fault
+        if isinstance(error, DatabaseFault):  # It may have committed, so nothing is run again.
+            self.failed(str(error))
             for job in group:
-                job.future.set_exception(Unavailable(self.fault))
+                job.future.set_exception(Unavailable(str(error)))
         elif len(group) == 1:
             group[0].future.set_exception(error)
         else:  # One job's refusal must not cost the others theirs.

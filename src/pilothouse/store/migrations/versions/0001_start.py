@@ -7,6 +7,7 @@ revision = "0001"
 down_revision = None
 
 WHOLE = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
+WORDS = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 
 def _number(name: str) -> sa.Column[int]:
@@ -14,7 +15,7 @@ def _number(name: str) -> sa.Column[int]:
 
 
 def _text(name: str) -> sa.Column[str]:
-    return sa.Column(name, sa.Text(), nullable=False)
+    return sa.Column(name, WORDS, nullable=False)
 
 
 def upgrade() -> None:
@@ -231,7 +232,7 @@ def upgrade() -> None:
         _text("target_id"),
         _text("text"),
         _text("author"),
-        sa.Column("reply_to", sa.Text(), server_default="", nullable=False),
+        sa.Column("reply_to", WORDS, server_default="", nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("notes_by_session", "notes", ["session"])
@@ -300,7 +301,7 @@ def upgrade() -> None:
         _text("status"),
         _text("own_status"),
         _number("claimed_ns"),
-        sa.Column("sender", sa.Text(), server_default="", nullable=False),
+        sa.Column("sender", WORDS, server_default="", nullable=False),
         sa.PrimaryKeyConstraint("key"),
         sa.UniqueConstraint("id"),
     )

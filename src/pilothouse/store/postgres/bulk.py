@@ -1,0 +1,69 @@
+"""Inserting many rows in one statement, with an array for each column."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from operator import itemgetter
+from typing import Any
+
+from sqlalchemy import Column, Connection, Table
+
+from pilothouse.store.postgres.values import array, bytea_array
+
+Rows = Sequence[Sequence[Any]]
+
+_TYPES = {int: "bigint", float: "float8", str: "text", bytes: "bytea"}
+
+
+class TextForm(bytes):
+    """A parameter that is already in PostgreSQL's text form."""
+
+    __slots__ = ()
+
+
+class BinaryForm(bytes):
+    """The same, in its binary form."""
+
+    __slots__ = ()
+
+
+class Upsert:
+    """It has the effect of inserting the rows one by one."""
+
+    def __init__(self, table: Table, update: Sequence[str] = ()) -> None:
+        self._types = [_TYPES[column.type.python_type] for column in table.c]
+        self._key = itemgetter(*map(list(table.c).index, table.primary_key)) if update else None
+        arrays = ", ".join(f"unnest(%s::{kind}[])" for kind in self._types)
+        conflict = "DO NOTHING"
+        if update:
+            changes = ", ".join(f'"{name}" = excluded."{name}"' for name in update)
+            conflict = f"({_names(list(table.primary_key))}) DO UPDATE SET {changes}"
+        self._sql = (
+            f"INSERT INTO {table.name} ({_names(list(table.c))}) SELECT {arrays} "
+            f"ON CONFLICT {conflict}"
+        )
+
+    def run(self, db: Connection, rows: Rows) -> int:
+        """Returns how many rows it changed."""
+        cursor, changed = db.connection.cursor(), 0
+        for part in self._rounds(rows):
+            arrays = [
+                BinaryForm(bytea_array(values)) if kind == "bytea" else TextForm(array(values))
+                for kind, values in zip(self._types, zip(*part, strict=True), strict=True)
+            ]
+            cursor.execute(self._sql, arrays)
+            changed += cursor.rowcount
+        return changed
+
+    def _rounds(self, rows: Rows) -> Sequence[Rows]:
+        """One statement may not update a row twice, so a key's second row goes in a second."""
+        if not self._key or len(set(map(self._key, rows))) == len(rows):
+            return [rows]
+        seen, rounds = defaultdict[object, int](int), defaultdict(list)
+        for row in rows:
+            seen[key := self._key(row)] += 1
+            rounds[seen[key]].append(row)
+        return list(rounds.values())
+
+
+def _names(columns: Sequence[Column[Any]]) -> str:
+    return ", ".join(f'"{column.name}"' for column in columns)

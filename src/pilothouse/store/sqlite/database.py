@@ -1,0 +1,77 @@
+"""A store's tables in a SQLite file."""
+
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+
+from sqlalchemy import Connection, inspect
+
+from pilothouse.store import counters, migrate
+from pilothouse.store.counters import Counters
+from pilothouse.store.database import Database, Turn, driver_error
+from pilothouse.store.errors import DatabaseFault
+from pilothouse.store.leases import Locks
+from pilothouse.store.sqlite import files
+from pilothouse.store.sqlite.search import SqliteSearch
+
+
+class Sqlite(Database):
+    name, shared = "sqlite", False
+    location: Path
+
+    def __init__(self, path: Path) -> None:
+        self.location = path
+        with files.opening(path):
+            self._engine = files.connect(path)
+            self._writing = self._engine.connect().execution_options(writes=True)
+            self._writing.connection.cursor().execute("PRAGMA cache_size = -32000")
+
+    def reading(self) -> AbstractContextManager[Connection]:
+        return self._engine.begin()
+
+    @contextmanager
+    def writing(self) -> Iterator[Turn]:
+        db = self._writing
+        try:
+            with db.begin():
+                yield Turn(db, counters.read(db), time.time_ns())
+        except Exception as error:
+            db.connection.rollback()
+            cause = driver_error(error)
+            # A damaged file is a plain DatabaseError. Its other subclasses are a job's own fault.
+            if type(cause) in (sqlite3.OperationalError, sqlite3.DatabaseError):
+                raise DatabaseFault(f"The database can't be written: {cause}.") from error
+            raise
+
+    def save_counters(self, db: Connection, changed: Mapping[str, int]) -> None:
+        counters.save(db, changed)
+
+    def migrate(self) -> None:
+        with files.opening(self.location), self.reading() as db:
+            migrate.upgrade(db, self.location)
+
+    def is_empty(self) -> bool:
+        with self.reading() as db:
+            return not inspect(db).get_table_names()
+
+    def search_index(self) -> SqliteSearch:
+        with files.opening(self.location):
+            return SqliteSearch(files.search_path(self.location))
+
+    def locks(self) -> Locks:
+        return Locks()
+
+    def watch(self, heard: Callable[[Counters], None], failed: Callable[[str], None]) -> None:
+        """There are no other servers."""
+
+    def used_bytes(self) -> int:
+        return files.used_bytes(self._engine)
+
+    def compact(self) -> bool:
+        return files.compact(self._engine)
+
+    def close(self) -> None:
+        self._writing.close()
+        self._engine.dispose()
