@@ -1,6 +1,6 @@
 """Runs the benchmarks one after another, each in a process of its own. Name some to run only those.
 
-`bench.drift` is not among them, since it needs a folder of recorded runs.
+`bench.drift` is not among them, since it needs a folder of recorded runs. Nor is `bench.soak`.
 """
 
 import subprocess
