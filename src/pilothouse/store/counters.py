@@ -28,6 +28,8 @@ class Counter(StrEnum):
     ROLLED_UP, ALERTED = "rolled_up", "alerted"
     #: Advanced whenever an account, token or sign-in changes.
     ACCESS = "access"
+    #: Advanced whenever the relay's peers change, and whenever it is told to pause or cancel.
+    PEERS, RELAY_ORDERS = "peers", "relay_orders"
     #: The key of the latest alert.
     ALERT = "alert"
     #: How many writes have changed a counter. It tells which of two readings is the later.
@@ -36,8 +38,6 @@ class Counter(StrEnum):
     INDEXED = "indexed"
     #: The versions at which a control was last queued, and a run last changed.
     CONTROLS, RUNS = "controls", "runs"
-    #: The versions up to which deletion has been asked for, and finished.
-    ERASING, ERASED = "erasing", "erased"
 
 
 _ALL = Statement(select(counters.c.name, counters.c.value))

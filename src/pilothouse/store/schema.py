@@ -111,8 +111,8 @@ spans = Table(
     # What the span says of itself, from which its trace is resolved again.
     *_required(Words, "own_kind", "own_agent", "own_status", "own_session", "service", "delegate"),
     *_numbers("flags"),
+    # With a row id, new rows share pages, so a commit writes a fifth as many.
     PrimaryKeyConstraint("trace", "span_id"),
-    sqlite_with_rowid=False,
 )
 
 #: Where to find the log records that hold a span's content.
@@ -320,6 +320,9 @@ peers = Table(
     *_required(Words, "digest"),
 )
 
+#: Spelled the same in queries, since a bound parameter would not match the index.
+OPEN_TASK = "state NOT IN ('completed', 'canceled', 'failed', 'rejected')"
+
 #: Whose each remote task is. Columns are those of `RemoteTask`.
 peer_tasks = Table(
     "peer_tasks",
@@ -327,7 +330,21 @@ peer_tasks = Table(
     *_required(Words, "peer", "id", "sender", "owner", "context_id", "state"),
     *_numbers("legacy", "changed_ns"),
     PrimaryKeyConstraint("peer", "id"),
+    _partial("peer_tasks_open", "context_id", OPEN_TASK),
     sqlite_with_rowid=False,
+)
+
+#: A session's latest cancel at the relay. `version` is that of the latest that a person sent to
+#: the relay itself, and `last_run` the latest run whose stop caused one.
+relay_cancels = Table(
+    "relay_cancels",
+    metadata,
+    Column("session", Whole, primary_key=True, autoincrement=False),
+    # A replica may take it from `due_ns` on. 0 once it is done.
+    *_numbers("version", "last_run", "due_ns"),
+    # The rows of `peer_tasks` that were open when it was ordered, as JSON.
+    *_required(LargeBinary, "tasks"),
+    _partial("relay_cancels_due", "due_ns", "due_ns > 0"),
 )
 
 profiles = Table(
@@ -425,6 +442,25 @@ sign_ins = Table(
     Column("digest", Words, primary_key=True),
     *_required(Words, "account"),
     *_numbers("expires_ns"),
+)
+
+#: Recent wrong passwords. `name` is a short hash.
+guesses = Table(
+    "guesses",
+    metadata,
+    Column("key", Whole, primary_key=True, autoincrement=False),
+    *_numbers("time_ns"),
+    *_required(Words, "name", "address"),
+)
+
+#: What each replica alone knows of a topic, as a JSON array. See `server.notices`.
+notices = Table(
+    "notices",
+    metadata,
+    *_required(Words, "replica", "topic"),
+    *_numbers("expires_ns"),
+    *_required(LargeBinary, "data"),
+    PrimaryKeyConstraint("topic", "replica"),
 )
 
 audit = Table(

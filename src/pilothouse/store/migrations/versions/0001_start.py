@@ -250,6 +250,30 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("peer", "id"),
         sqlite_with_rowid=False,
     )
+    open_task = sa.text("state NOT IN ('completed', 'canceled', 'failed', 'rejected')")
+    op.create_index(
+        "peer_tasks_open",
+        "peer_tasks",
+        ["context_id"],
+        sqlite_where=open_task,
+        postgresql_where=open_task,
+    )
+    op.create_table(
+        "relay_cancels",
+        sa.Column("session", WHOLE, autoincrement=False, nullable=False),
+        _number("version"),
+        _number("last_run"),
+        _number("due_ns"),
+        sa.Column("tasks", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("session"),
+    )
+    op.create_index(
+        "relay_cancels_due",
+        "relay_cancels",
+        ["due_ns"],
+        sqlite_where=sa.text("due_ns > 0"),
+        postgresql_where=sa.text("due_ns > 0"),
+    )
     op.create_table(
         "peers",
         _text("id"),
@@ -340,6 +364,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner"),
     )
     op.create_table(
+        "guesses",
+        sa.Column("key", WHOLE, primary_key=True, autoincrement=False),
+        _number("time_ns"),
+        _text("name"),
+        _text("address"),
+    )
+    op.create_table(
+        "notices",
+        _text("replica"),
+        _text("topic"),
+        _number("expires_ns"),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("topic", "replica"),
+    )
+    op.create_table(
         "sign_ins",
         _text("digest"),
         _text("account"),
@@ -379,7 +418,6 @@ def upgrade() -> None:
         _text("delegate"),
         _number("flags"),
         sa.PrimaryKeyConstraint("trace", "span_id"),
-        sqlite_with_rowid=False,
     )
     op.create_table(
         "tags",
