@@ -1,11 +1,17 @@
 """Accounts, sign-in, tokens and the audit log."""
 
+import time
+
 import pytest
+from sqlalchemy import update
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from pilothouse.server.access import passwords
 from pilothouse.server.access.denied import Denied
+from pilothouse.store import schema
+from pilothouse.store.guesses import PER_ADDRESS, PER_NAME, PER_PAIR, WINDOW_SECONDS
+from pilothouse.store.store import Store
 from tests.support.accounts import PASSWORD, calling, command, person, sign_in, signed_in, token
 from tests.support.server import Server
 from tests.support.waiting import until
@@ -110,20 +116,19 @@ def test_a_bad_account_is_refused_with_its_cause(admin, change, cause):
 def test_guessing_is_cut_short_and_recorded(admin, stranger):
     person(admin, "dee", "viewer")
     unknown = sign_in(stranger, "my secret password", "dee")
-    for _ in range(passwords.PER_PAIR):
+    for _ in range(PER_PAIR):
         wrong = sign_in(stranger, "dee", "a wrong guess", **{"X-Forwarded-For": f"127.1.0.{_}"})
         assert (wrong.status, wrong.body) == (401, unknown.body)
     refused = sign_in(stranger, "dee")
     assert refused.status == 429 and 0 < int(refused.headers["Retry-After"]) <= 900
     log = admin.get("/api/v1/audit", limit=1000)["items"]
-    assert [e["status"] for e in log if e["author"] == "dee"] == [401] * passwords.PER_PAIR + [204]
+    assert [e["status"] for e in log if e["author"] == "dee"] == [401] * PER_PAIR + [204]
     assert "secret" not in str(log)
 
 
-async def test_one_address_cannot_lock_an_account_and_limits_lapse(monkeypatch):
+async def test_one_address_cannot_lock_an_account_and_limits_lapse(monkeypatch, tmp_path):
     monkeypatch.setattr(passwords, "matches", lambda password, stored: password == stored)
-    now = 0
-    limiter = passwords.Passwords(lambda: now)
+    limiter = passwords.Passwords(store := Store(tmp_path / "pilothouse.db"))
 
     async def guesses(pairs):
         for count, (name, address) in enumerate(pairs):
@@ -133,12 +138,14 @@ async def test_one_address_cannot_lock_an_account_and_limits_lapse(monkeypatch):
                 return count
         return None
 
-    assert await guesses([("ada", "a")] * 200) == passwords.PER_PAIR
+    assert await guesses([("ada", "a")] * 200) == PER_PAIR
     assert await limiter.check("ada", "b", "right", "right")
-    assert await guesses((f"name{n}", "c") for n in range(200)) == passwords.PER_ADDRESS
-    assert await guesses(("bo", f"address{n}") for n in range(200)) == passwords.PER_NAME
-    now = passwords.WINDOW_SECONDS
+    assert await guesses((f"name{n}", "c") for n in range(200)) == PER_ADDRESS
+    assert await guesses(("bo", f"address{n}") for n in range(200)) == PER_NAME
+    earlier = update(schema.guesses).values(time_ns=time.time_ns() - WINDOW_SECONDS * 10**9)
+    await store.write(lambda write: write.db.execute(earlier).rowcount)
     assert await limiter.check("ada", "a", "right", "right")
+    store.close()
 
 
 def test_you_see_who_has_a_session_open(admin):

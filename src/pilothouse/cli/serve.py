@@ -11,6 +11,7 @@ from urllib.parse import unquote, urlsplit
 
 from typer import Option
 
+from pilothouse.cli.amounts import BYTES, SECONDS, amount
 from pilothouse.cli.team import Slots
 from pilothouse.cli.terminal import inert
 from pilothouse.client.address import Address
@@ -24,7 +25,12 @@ Data = Annotated[
     Option(metavar="DIR", envvar="PILOTHOUSE_DATA", help="Where to keep the database."),
 ]
 Db = Annotated[
-    str | None, Option(metavar="URL", help="A database, such as sqlite:///pilothouse.db.")
+    str | None,
+    Option(
+        metavar="URL",
+        envvar="PILOTHOUSE_DB",
+        help="A database: postgresql://user@host/name, or sqlite:///pilothouse.db.",
+    ),
 ]
 NoBrowser = Annotated[bool, Option("--no-browser", help="Don't open the console.")]
 Mask = Annotated[list[str] | None, Option(metavar="REGEX", help="Mask this too. Repeatable.")]
@@ -38,9 +44,6 @@ Allow = Annotated[
     list[str] | None,
     Option(metavar="FROM:TO", help="Allow only these A2A calls: ids, @roles or *. Repeatable."),
 ]
-
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-_BYTES = {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12, "mib": 2**20, "gib": 2**30}
 
 
 def serve(
@@ -92,7 +95,7 @@ def serve(
     from pilothouse.server import run
     from pilothouse.server.settings import Settings
 
-    size = _amount("--max-size", max_size, _BYTES, "10GB")
+    size = amount("--max-size", max_size, BYTES, "10GB")
     settings = Settings(
         host=_host(host),
         public=_public(public_url) if public_url else None,
@@ -103,10 +106,10 @@ def serve(
         prices=dict(map(_price, price or ())),
         mask_patterns=mask or (),
         capture_content=not no_content,
-        retention=Retention(_amount("--max-age", max_age, _SECONDS, "30d"), int(size or 0) or None),
+        retention=Retention(amount("--max-age", max_age, SECONDS, "30d"), int(size or 0) or None),
         forward=forward and _backend(forward),
         forward_headers=_headers(os.environ.get("PILOTHOUSE_FORWARD_HEADERS", "")),
-        stall_after=_amount("--stall-after", stall_after, _SECONDS, "5m") or STALL_AFTER,
+        stall_after=amount("--stall-after", stall_after, SECONDS, "5m") or STALL_AFTER,
         topology=chosen(topology, allow or ()),
         agents=agent or (),
         slots=slots,
@@ -141,18 +144,6 @@ def _public(url: str) -> Address:
     ):
         raise UsageError(f"--public-url can't have the path {address.prefix!r}. Try /pilothouse.")
     return address
-
-
-def _amount(option: str, text: str | None, units: dict[str, int], example: str) -> float | None:
-    if text is None:
-        return None
-    parts = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) *([a-z]+)", text.strip(), re.IGNORECASE)
-    # 6M could be minutes or months, and the wrong guess deletes data.
-    if not parts or parts[2] == "M" or float(parts[1]) * units.get(parts[2].lower(), 0) < 1:
-        raise UsageError(
-            f"{option} takes an amount such as {example}, not {text!r}. Units: {', '.join(units)}."
-        )
-    return float(parts[1]) * units[parts[2].lower()]
 
 
 def _price(text: str) -> tuple[str, Price]:

@@ -14,6 +14,7 @@ from pilothouse.model.masking import Masker
 from pilothouse.model.v1.stream_pb2 import Receipt
 from pilothouse.store import controls, runs, sessions
 from pilothouse.store.controls import ApprovalState, Stage, StoredControl
+from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import upsert
 from pilothouse.store.errors import Conflict, NotFound
 from pilothouse.store.schema import approvals, receipts
@@ -29,11 +30,14 @@ _INCIDENTAL = ("id", "author")
 
 ADD_CONTROL, ADD_RECEIPT = upsert(controls_table), upsert(receipts)
 _STAGES = {ControlState.QUEUED: Stage.QUEUED, ControlState.DELIVERED: Stage.DELIVERED}
-_RECEIPT = (
-    select(receipts, runs_table.c.sender)
+#: As `move` takes them.
+RECEIPTS = (
+    select(receipts, runs_table.c.sender, controls_table.c.exact.is_not(None).label("secret"))
     .join(controls_table, controls_table.c.key == receipts.c.control)
     .join(runs_table, runs_table.c.key == receipts.c.run)
-    .where(controls_table.c.id == bindparam("control_id"), runs_table.c.id == bindparam("run_id"))
+)
+_RECEIPT = RECEIPTS.where(
+    controls_table.c.id == bindparam("control_id"), runs_table.c.id == bindparam("run_id")
 )
 _MOVE = update(receipts).where(
     receipts.c.control == bindparam("of"), receipts.c.run == bindparam("in_run")
@@ -112,22 +116,31 @@ def answer(write: Write, approval_id: str, control: Sealed) -> Row[Any]:
     return controls.approval(write.db, approval_id)
 
 
-def record(write: Write, receipt: Receipt, sender: str = "") -> None:
+def record(write: Write, said: Iterable[Receipt], sender: str = "") -> None:
     """A run's own word. One for a control that is unknown or already final does nothing."""
-    names = {"control_id": receipt.control_id, "run_id": receipt.run_id}
-    row = write.db.execute(_RECEIPT, names).first()
-    if row and sender in ("", row.sender) and receipt.state in set(ControlState):
-        state = ControlState(receipt.state)
-        stage = _STAGES.get(state, Stage.FINAL)
-        if stage > row.stage or stage == row.stage == Stage.DELIVERED:
-            move(write, row, state, receipt.detail, stage)
+    furthest: dict[tuple[str, str], tuple[Stage, Receipt]] = {}
+    for receipt in said:
+        if receipt.state in set(ControlState):
+            stage = _STAGES.get(ControlState(receipt.state), Stage.FINAL)
+            known = furthest.get(names := (receipt.control_id, receipt.run_id))
+            if not known or _advances(known[0], stage):
+                furthest[names] = stage, receipt
+    for (control_id, run_id), (stage, receipt) in furthest.items():
+        row = write.db.execute(_RECEIPT, {"control_id": control_id, "run_id": run_id}).first()
+        if row and sender in ("", row.sender) and _advances(row.stage, stage):
+            move(write, row, ControlState(receipt.state), receipt.detail, stage)
+
+
+def _advances(old: Stage, new: Stage) -> bool:
+    return new > old or new == old == Stage.DELIVERED
 
 
 def move(write: Write, receipt: Row[Any], state: ControlState, detail: str, stage: Stage) -> None:
     db, which = write.db, {"of": receipt.control}
     moved = {"in_run": receipt.run, "state": state.value, "detail": detail, "stage": int(stage)}
     db.execute(_MOVE, which | moved)
-    done = {"exact": None} if state.final and not db.execute(_STILL_OPEN, which).first() else {}
+    holds_secret = state.final and receipt.secret
+    done = {"exact": None} if holds_secret and not db.execute(_STILL_OPEN, which).first() else {}
     db.execute(_TOUCH, which | {"version": write.version, "updated_ns": write.now_ns} | done)
     if state is ControlState.FAILED:  # The run refused the answer, so another may be given.
         refused = select(approvals).where(
@@ -154,4 +167,5 @@ def _queue(write: Write, session: int, control: Sealed, run_keys: list[int]) -> 
     ADD_CONTROL.run_many(write.db, [(*row, control.masked, control.exact, control.digest)])
     queued = (ControlState.QUEUED, "", Stage.QUEUED)
     ADD_RECEIPT.run_many(write.db, [(key, run, *queued) for run in run_keys])
+    write.set(Counter.CONTROLS, write.version)
     return key

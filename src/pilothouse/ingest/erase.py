@@ -5,15 +5,15 @@ from a list in the database that outlasts a crash.
 """
 
 import asyncio
+import threading
 import time
 from collections.abc import Collection
 from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select
 
-from pilothouse.ingest.follow import Following
 from pilothouse.ingest.indexing import Indexer
-from pilothouse.store import blocks, database, rollups, runs, schema, sessions
+from pilothouse.store import blocks, rollups, runs, schema, sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
 from pilothouse.store.errors import Conflict, Unavailable
@@ -62,7 +62,9 @@ def _tables_by(column: str) -> list[Table]:
 
 
 class Eraser:
-    def __init__(self, store: Store, indexer: Indexer, indexing: Following) -> None:
+    """Any replica may finish a deletion, and two may at once. `indexing` is the indexer's turn."""
+
+    def __init__(self, store: Store, indexer: Indexer, indexing: threading.Lock) -> None:
         self._store, self._indexer, self._indexing = store, indexer, indexing
         self._lock = asyncio.Lock()
 
@@ -84,18 +86,18 @@ class Eraser:
                 await self._store.write(lambda write: write.db.execute(done).rowcount)
 
     def _reindex(self, shards: set[int]) -> None:
-        with self._indexing.turn:
+        with self._indexing:
             for shard in sorted(shards):
                 self._indexer.rebuild(shard)
 
     def _compact(self) -> None:
         deadline = time.monotonic() + WRITE_DEADLINE
-        while not self._store.writer.between(partial(database.compact, self._store.engine)):
+        while not self._store.compact():
             if time.monotonic() > deadline:
                 raise Unavailable("It is deleted, but a long read still holds a copy on disk.")
             time.sleep(0.05)
-        with self._indexing.turn:
-            while not database.compact(self._store.search.engine) and time.monotonic() < deadline:
+        with self._indexing:
+            while not self._store.search.compact() and time.monotonic() < deadline:
                 time.sleep(0.05)
 
 

@@ -106,6 +106,7 @@ class EventWriter:
             times, drift = (fold.started_ns, fold.ended_ns), len(fold.open_drift)
             row = (key, run_id, session.key, count, *times, drift, write.version, status, own)
             _SAVE_RUN.run_many(db, [(*row, 0 if fold.ended_ns else claimed, sender)])
+            write.set(Counter.RUNS, write.version)
             kinds = {event.WhichOneof("payload") for event in arrived}
             if fold.requests and not kinds.isdisjoint(_BEAR_ON_REQUESTS):
                 _store_requests(write, session.key, key, fold)

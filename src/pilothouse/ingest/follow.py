@@ -4,8 +4,10 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import Protocol
+from typing import Generic, Protocol, TypeVar
 
+from pilothouse.ingest.duty import ASK_SECONDS, Duty
+from pilothouse.ingest.intake import MAX_BACKLOG
 from pilothouse.store import blocks
 from pilothouse.store.blocks import Block
 from pilothouse.store.store import Store
@@ -14,9 +16,8 @@ log = logging.getLogger(__name__)
 
 #: A follower is given about this much at a time.
 STEP_RECORDS, STEP_BYTES = 4096, 2**20
-#: While ingest is busy, a follower rests for this many times as long as it works, up to a
-#: limit in seconds.
-_YIELD_FACTOR, _MAX_REST = 60, 5
+#: While ingest is busy, a follower takes one short step in this many seconds.
+_REST_SECONDS = 5
 #: Small writes are left to gather, so that each is not a step of its own.
 _GATHER_SECONDS, _GATHER_RECORDS = 0.1, 512
 
@@ -30,16 +31,24 @@ class Follower(Protocol):
         """Deal with at least the first, and move `position`. If it raises, they come again."""
 
 
-class Following:
-    """Runs one follower on its own thread."""
+F = TypeVar("F", bound=Follower)
+
+
+class Following(Generic[F]):
+    """Runs one follower on its own thread, on one replica. `stored` is its position elsewhere."""
 
     def __init__(
-        self, name: str, store: Store, follower: Follower, busy: Callable[[], bool]
+        self,
+        name: str,
+        store: Store,
+        build: Callable[[], F],
+        stored: Callable[[], int],
+        busy: Callable[[], bool],
     ) -> None:
-        self.name = name
+        self.name, self.duty = name, Duty(store, name, build)
         #: Held during each step. Take it to know that no block is being read.
         self.turn = threading.Lock()
-        self._store, self._follower, self._busy = store, follower, busy
+        self._store, self._stored, self._busy = store, stored, busy
         self._wake, self._stop = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"pilothouse-{name}", daemon=True)
         store.writer.on_change.append(self._wake.set)
@@ -47,7 +56,9 @@ class Following:
 
     @property
     def backlog(self) -> int:
-        return max(0, self._store.writer.records - self._follower.position)
+        follower = self.duty.worker
+        position = follower.position if follower else self._stored()
+        return max(0, self._store.writer.records - position)
 
     def close(self) -> None:
         self._stop.set()
@@ -58,9 +69,9 @@ class Following:
         failures = 0
         while not self._stop.is_set():
             self._wake.clear()
-            started = time.thread_time()
             try:
-                worked = self.backlog and self._step()
+                follower = self.duty.take()
+                worked = follower and self.backlog and self._step(follower)
             except Exception as error:
                 if not failures and not self._stop.is_set():
                     log.warning("The %s has stopped, and will keep trying: %s", self.name, error)
@@ -68,26 +79,32 @@ class Following:
                 self._stop.wait(min(30, 0.25 * 2 ** min(failures, 7)))
                 continue
             failures = 0
+            if not follower:
+                self._stop.wait(ASK_SECONDS)
+                continue
             if not worked:
-                self._wake.wait()
+                self._wake.wait(ASK_SECONDS)
             if self.backlog < _GATHER_RECORDS:
                 self._stop.wait(_GATHER_SECONDS)
-            rest = (time.thread_time() - started) * _YIELD_FACTOR if worked else _MAX_REST
-            until = time.monotonic() + min(rest, _MAX_REST)
-            while self._busy() and time.monotonic() < until and not self._stop.wait(0.02):
+            until = time.monotonic() + _REST_SECONDS
+            while self._yields() and time.monotonic() < until and not self._stop.wait(0.02):
                 pass
 
-    def _step(self) -> bool:
+    def _yields(self) -> bool:
+        """Far behind, it keeps working, so that senders slow down before they are refused."""
+        return self._busy() and self.backlog < MAX_BACKLOG // 2
+
+    def _step(self, follower: F) -> bool:
         found: list[Block] = []
         # A short step during a burst keeps the wait of the next request short too.
-        records, size = 1 if self._busy() else STEP_RECORDS, STEP_BYTES
+        records, size = 1 if self._yields() else STEP_RECORDS, STEP_BYTES
         with self.turn:
             with self._store.snapshot() as db:
-                for block in blocks.after(db, self._follower.position):
+                for block in blocks.after(db, follower.position):
                     found.append(block)
                     records, size = records - len(block.owners), size - len(block.data)
                     if records <= 0 or size <= 0:
                         break
             if found:
-                self._follower.follow(found)
+                follower.follow(found)
         return bool(found)

@@ -14,6 +14,7 @@ from pilothouse.store import blobs, counters
 from pilothouse.store.blocks import Block, Record, Signal
 from pilothouse.store.counters import Counter
 from pilothouse.store.store import Store
+from pilothouse.store.writer import Write
 
 log = logging.getLogger(__name__)
 
@@ -30,10 +31,15 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
         return None
 
 
-def stop_forwarding(store: Store) -> None:
-    """What is stored from now on is not sent, even if forwarding is turned on again."""
-    if _saved(store):
-        _save(store, 0)
+def switch(store: Store, *, on: bool) -> None:
+    """What is stored while it is off is not sent, even if it is turned on again."""
+
+    def job(write: Write) -> None:
+        start = write.counters[Counter.FORWARD_FROM] or write.counters[Counter.RECORDS] + 1
+        write.set(Counter.FORWARD_FROM, start * on)
+
+    if bool(_saved(store)) != on:
+        store.writer.submit(job).result()
 
 
 class Forwarder:
@@ -43,7 +49,8 @@ class Forwarder:
         self._store, self._headers = store, headers
         self._base = url.rstrip("/").removesuffix("/v1/traces")
         self._opener = urllib.request.build_opener(_NoRedirects)
-        self.position = (_saved(store) or _save(store, store.writer.records + 1)) - 1
+        switch(store, on=True)
+        self.position = _saved(store) - 1
 
     def follow(self, found: list[Block]) -> None:
         signal, limit = found[0].signal, found[0].first + _MAX_RECORDS

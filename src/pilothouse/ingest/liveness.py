@@ -16,8 +16,9 @@ from pilothouse.model.session import SessionStatus
 from pilothouse.otlp.reader import MAX_SESSION_ID
 from pilothouse.otlp.values import label
 from pilothouse.store.controls import OPEN, ApprovalState, Stage
+from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
-from pilothouse.store.schema import approvals, receipts, runs, traces
+from pilothouse.store.schema import approvals, runs, traces
 from pilothouse.store.state import Tally
 from pilothouse.store.writer import Write
 
@@ -28,9 +29,7 @@ LOST_AFTER = 10
 _WATCHED = text("claimed_ns > 0")
 _SILENT_RUNS = select(runs).where(_WATCHED, runs.c.claimed_ns < bindparam("before"))
 _SILENT_TRACES = select(traces.c.id).where(_WATCHED, traces.c.claimed_ns < bindparam("before"))
-_OUTLIVED = (
-    select(receipts).join(runs, runs.c.key == receipts.c.run).where(OPEN, runs.c.ended_ns > 0)
-)
+_OUTLIVED = controls.RECEIPTS.where(OPEN, runs.c.ended_ns > 0)
 _OVERDUE = select(approvals).where(
     approvals.c.state == ApprovalState.PENDING.value,
     approvals.c.expires_ns.between(1, bindparam("now")),
@@ -122,4 +121,5 @@ def _set_run(write: Write, ledger: Ledger, run: Row[Any], *, lost: bool) -> None
         "version": write.version,
     }
     write.db.execute(update(runs).where(runs.c.key == run.key).values(changes))
+    write.set(Counter.RUNS, write.version)
     refresh(write, ledger.session(run.session))

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,18 +28,25 @@ class Retention:
     size: int | None = None
 
 
-async def enforce(retention: Retention, store: Store, eraser: Eraser) -> None:
+async def enforce(
+    retention: Retention, store: Store, eraser: Eraser, check_lease: Callable[[Write], None]
+) -> None:
     """Age counts from when the server last heard of a session, not from its spans' times."""
+
+    def remove(write: Write, before_ns: int, weight: int) -> int:
+        check_lease(write)  # Two replicas that each cut the excess would cut twice as much.
+        return _remove_oldest(write, before_ns, weight)
+
     if retention.seconds is not None:
         before_ns = time.time_ns() - int(retention.seconds * 1e9)
-        while await store.write(partial(_remove_oldest, before_ns=before_ns, weight=_JOB_SPANS)):
+        while await store.write(partial(remove, before_ns=before_ns, weight=_JOB_SPANS)):
             pass
     await eraser.finish()
     while retention.size and (used := await asyncio.to_thread(store.used_bytes)) > retention.size:
         total = sum(await store.read(queries.count))
         excess = left = max(1, round(total * (1 - _HEADROOM * retention.size / used)))
         while left > 0:
-            job = partial(_remove_oldest, before_ns=time.time_ns(), weight=min(left, _JOB_SPANS))
+            job = partial(remove, before_ns=time.time_ns(), weight=min(left, _JOB_SPANS))
             if not (removed := await store.write(job)):
                 break
             left -= removed

@@ -3,10 +3,11 @@
 import asyncio
 import logging
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import orjson
 from google.protobuf.message import DecodeError
@@ -20,16 +21,23 @@ from pilothouse.otlp.problems import BadRequest
 from pilothouse.server.identity import Caller
 from pilothouse.store import runs
 from pilothouse.store.controls import unsettled
+from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.paging import Rows
 from pilothouse.store.store import Store
+from pilothouse.store.writer import Write
 
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 RETRY_SECONDS = 1
 #: Frames of one connection that are being stored. Past it, the connection is not read.
 _MAX_IN_FLIGHT = 64
 #: Frames that wait to be sent. Past it, the agent is not reading, and is disconnected.
 _MAX_OUTGOING = 4096
+#: So many receipts count as one frame.
+_MAX_RECEIPTS = 64
 
 
 @dataclass(eq=False, slots=True)
@@ -49,7 +57,10 @@ class Connection:
     sent: set[tuple[int, str]] = field(default_factory=set)
     outgoing: asyncio.Queue[bytes] = field(default_factory=lambda: asyncio.Queue(_MAX_OUTGOING))
     slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_MAX_IN_FLIGHT))
-    storing_events: asyncio.Task[None] | None = None
+    #: Set once the latest events that it sent have been dealt with.
+    events_stored: asyncio.Event | None = None
+    #: Those that wait for a write that has not begun.
+    receipts: list[Receipt] = field(default_factory=list)
 
     def post(self, frame: ServerFrame) -> None:
         if not self.outgoing.full():
@@ -63,11 +74,17 @@ class Agents:
         #: Told of each frame from a worker, and of the end of every connection.
         self.on_work: Callable[[Connection, bytes], None] = lambda connection, data: None
         self.on_leave: Callable[[Connection], None] = lambda connection: None
+        #: While the store is out of reach, clients are sent away, to find another replica.
+        self.cut_off = False
         self._store, self._intake = store, intake
         self.connections: set[Connection] = set()
         self._claimed: tuple[set[str], set[str]] = set(), set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._wake = asyncio.Event()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        #: Controls queued up to this version have been sent, unless some may be `_unsent`.
+        self._dispatched, self._unsent = 0, False
+        store.writer.on_change.append(self._changed)
 
     def __len__(self) -> int:
         return len(self.connections)
@@ -75,7 +92,7 @@ class Agents:
     async def serve(
         self, frames: AsyncIterator[bytes], send: Callable[[bytes], Awaitable[None]], caller: Caller
     ) -> None:
-        """Talk to one agent until `frames` ends. Raises `BadRequest` at a frame that is none."""
+        """Talk to one agent until `frames` ends. Raises `BadRequest`, `Denied` or `Unavailable`."""
         connection = Connection(caller)
 
         async def write() -> None:
@@ -88,6 +105,8 @@ class Agents:
             async for data in frames:
                 if writer.done() or connection.outgoing.full():
                     break
+                if self.cut_off and connection.client_id:
+                    raise Unavailable("This server can't reach its database.")
                 await self._receive(connection, AgentFrame.FromString(data))
         except DecodeError as error:
             raise BadRequest("A message was not a pilothouse.v1.AgentFrame.") from error
@@ -106,24 +125,55 @@ class Agents:
         """For open spans that the server itself records."""
         self._claimed[1].update(trace_ids)
 
-    def wake(self) -> None:
-        """A control may be waiting to be sent."""
-        self._wake.set()
+    async def queue(self, job: Callable[[Write], T]) -> T:
+        """Run a job that queues a control. An agent of this replica gets it with no further read."""
+
+        def queue_and_list(write: Write) -> tuple[T, int, Rows]:
+            return job(write), write.counters[Counter.CONTROLS], unsettled(write.db)
+
+        self._intake.give_way()
+        result, queued, waiting = await self._store.write(queue_and_list, urgent=True)
+        self._send(waiting)
+        self._dispatched = max(self._dispatched, queued)
+        return result
 
     async def dispatch(self) -> None:
-        """Once woken, send each unsettled control to the connections that claim its run."""
-        await self._wake.wait()
-        self._wake.clear()
-        if not any(connection.run_ids for connection in self.connections):
+        """Send the controls that were queued elsewhere, or before their run was claimed here."""
+        self._loop = asyncio.get_running_loop()
+        queued = self._store.writer.counters[Counter.CONTROLS]
+        if queued <= self._dispatched and not self._unsent:
+            await self._wake.wait()
+            self._wake.clear()
             return
-        waiting = {(row.key, row.run_id): row.message for row in await self._store.read(unsettled)}
+        self._unsent = False
+        try:
+            if any(connection.run_ids for connection in self.connections):
+                self._send(await self._store.read(unsettled))
+        except Exception:
+            self._unsent = True
+            raise
+        self._dispatched = max(self._dispatched, queued)
+
+    def _look_again(self) -> None:
+        self._unsent = True
+        self._wake.set()
+
+    def _changed(self) -> None:
+        if self._loop and self._store.writer.counters[Counter.CONTROLS] > self._dispatched:
+            self._loop.call_soon_threadsafe(self._wake.set)
+
+    def _send(self, waiting: Rows) -> None:
+        """`waiting` is every unsettled control, in order, so that none overtakes another."""
+        by_run: defaultdict[str, dict[tuple[int, str], bytes]] = defaultdict(dict)
+        for row in waiting:
+            by_run[row.run_id][row.key, row.run_id] = row.message
         for connection in self.connections:
-            connection.sent.intersection_update(waiting)
-            for (key, run_id), message in waiting.items():
-                if run_id in connection.run_ids and (key, run_id) not in connection.sent:
-                    connection.sent.add((key, run_id))
+            if connection.sent or not connection.run_ids.isdisjoint(by_run):
+                own = {k: m for run in connection.run_ids for k, m in by_run.get(run, {}).items()}
+                for key, run_id in sorted(own.keys() - connection.sent):
                     self._intake.give_way()
-                    connection.post(_control_frame(message, run_id))
+                    connection.post(_control_frame(own[key, run_id], run_id))
+                connection.sent = set(own)
 
     def send_unrecorded(self, message: bytes, run_ids: list[str]) -> bool:
         """Send a control that could not be stored. Returns whether any agent was there."""
@@ -150,42 +200,50 @@ class Agents:
                 if (dropped := dict(frame.presence.dropped)) != connection.dropped:
                     await self._start(connection, self._record_drops(connection, dropped))
             case "batch":
-                task = await self._start(connection, self._store_batch(connection, frame.batch))
+                stored = asyncio.Event()
                 if frame.batch.events:
-                    connection.storing_events = task
+                    connection.events_stored = stored
+                await self._start(connection, self._store_batch(connection, frame.batch, stored))
             case "receipt":
-                work = self._record(connection, frame.receipt, connection.storing_events)
-                await self._start(connection, work)
+                frame.receipt.detail = self._intake.masker.text(frame.receipt.detail)
+                connection.receipts.append(frame.receipt)
+                if len(connection.receipts) % _MAX_RECEIPTS == 1:
+                    await self._start(connection, self._record(connection))
 
-    async def _start(
-        self, connection: Connection, work: Coroutine[Any, Any, None]
-    ) -> asyncio.Task[None]:
+    async def _start(self, connection: Connection, work: Coroutine[Any, Any, None]) -> None:
         """The work outlives the connection: an agent may leave straight after its last frame."""
         await connection.slots.acquire()
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         task.add_done_callback(lambda _: connection.slots.release())
-        return task
 
     async def _grant_claims(self, connection: Connection) -> None:
         """With accounts, a claim holds once its run is stored, and only for who began that run."""
         run_ids, sender = connection.claims, connection.caller.sender
         if sender and (new := run_ids - connection.run_ids):
-            senders = await self._store.read(partial(runs.senders, run_ids=new))
+            try:
+                senders = await self._store.read(partial(runs.senders, run_ids=new))
+            except Unavailable:  # It will claim them again.
+                senders = {}
             own = connection.run_ids.union(run for run in senders if senders[run] == sender)
             run_ids = connection.claims & own
         if not run_ids <= connection.run_ids:
-            self.wake()
+            self._look_again()
         connection.run_ids = run_ids
         self._claimed[0].update(run_ids)
 
-    async def _store_batch(self, connection: Connection, batch: Batch) -> None:
+    async def _store_batch(
+        self, connection: Connection, batch: Batch, events_stored: asyncio.Event
+    ) -> None:
         ack, results = Ack(batch_id=batch.id), []
         try:
             if batch.events:
                 sender = connection.caller.sender
-                results.append(await self._intake.events(list(batch.events), sender=sender))
+                try:
+                    results.append(await self._intake.events(list(batch.events), sender=sender))
+                finally:
+                    events_stored.set()
                 if connection.claims != connection.run_ids:
                     await self._grant_claims(connection)
             if spans := batch.spans:
@@ -202,19 +260,19 @@ class Agents:
             ack.rejected = f"The server failed on it: {describe(error)}"
         connection.post(ServerFrame(ack=ack))
 
-    async def _record(
-        self, connection: Connection, receipt: Receipt, after: asyncio.Task[None] | None
-    ) -> None:
-        if after and not after.done():  # Whoever sees `applied` should see its effect too.
-            await asyncio.wait([after])
-        receipt.detail = self._intake.masker.text(receipt.detail)
-        job = partial(controls.record, receipt=receipt, sender=connection.caller.sender)
+    async def _record(self, connection: Connection) -> None:
+        """Receipts that come together, as `delivered` and `applied` mostly do, take one write."""
+        # Whoever sees `applied` should see its effect too.
+        if connection.events_stored:
+            await connection.events_stored.wait()
+        said, connection.receipts = connection.receipts, []
+        job = partial(controls.record, said=said, sender=connection.caller.sender)
         try:
             await self._store.write(job, urgent=True)
         except Unavailable:  # Sent its controls again, the agent repeats their receipts.
             await asyncio.sleep(RETRY_SECONDS)
             connection.sent.clear()
-            self.wake()
+            self._look_again()
 
     async def _record_drops(self, connection: Connection, dropped: dict[str, int]) -> None:
         self.dropped[connection.client_id] = sum(dropped.values())

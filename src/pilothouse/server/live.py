@@ -7,12 +7,13 @@ from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 import orjson
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from pilothouse.server.reads import Reads
-from pilothouse.store import controls, counters, sessions
+from pilothouse.store import controls, counters, schema, sessions
 from pilothouse.store.controls import ApprovalState
 from pilothouse.store.counters import Counter, Counters
+from pilothouse.store.errors import Unavailable
 from pilothouse.store.store import Store
 from pilothouse.views.controls import approval_view, control_view
 from pilothouse.views.sessions import summary
@@ -22,6 +23,17 @@ HEARTBEAT_SECONDS = 10
 _MAX_SESSIONS, _MAX_APPROVALS, _MAX_CONTROLS = 50, 500, 200
 #: After each round, rest for this many times its CPU time, so viewers can't starve ingest.
 _REST_FACTOR, _MAX_REST = 4, 0.5
+#: Sending costs time too. With many viewers, each gets fewer updates that hold more.
+_UPDATES_PER_SECOND = 1000
+
+#: Sessions, each with the version at which one of its controls last changed.
+_VIEWED = select(
+    schema.sessions,
+    select(func.max(schema.controls.c.version))
+    .where(schema.controls.c.session == schema.sessions.c.key)
+    .scalar_subquery()
+    .label("steered"),
+).where(schema.sessions.c.id.in_(bindparam("ids", expanding=True)))
 
 
 class Watch(NamedTuple):
@@ -56,9 +68,6 @@ class Live:
         finally:
             self.viewers.remove((session_id, name))
 
-    def viewers_of(self, session_id: str) -> list[str]:
-        return sorted({name for viewed, name in self.viewers if viewed == session_id})
-
     async def now(self, watch: Watch) -> Update:
         updates, _ = await self._store.read(lambda db: self._read(db, [watch]))
         return updates[watch]
@@ -72,7 +81,8 @@ class Live:
         self._wake.set()
         try:
             with suppress(TimeoutError):
-                return await asyncio.wait_for(future, HEARTBEAT_SECONDS)
+                async with asyncio.timeout(HEARTBEAT_SECONDS):
+                    return await future
         finally:
             waiting.discard(future)
             if not waiting and self._waiting.get(watch) is waiting:
@@ -85,46 +95,57 @@ class Live:
         version = self._store.writer.version
         if not (behind := [watch for watch in self._waiting if (watch.cursor or 0) < version]):
             return
-        updates, seconds = await self._store.read(lambda db: self._read(db, behind))
+        try:
+            updates, seconds = await self._store.read(lambda db: self._read(db, behind))
+        except Unavailable:
+            self._wake.set()
+            raise
+        sent = 0
         for watch, update in updates.items():
             for future in self._waiting.pop(watch, ()):
                 if not future.done():
                     future.set_result(update)
-        await asyncio.sleep(min(seconds * _REST_FACTOR, _MAX_REST))
+                    sent += 1
+        await asyncio.sleep(min(max(seconds * _REST_FACTOR, sent / _UPDATES_PER_SECOND), _MAX_REST))
 
     def _changed(self) -> None:
-        if self._loop and self._waiting:
+        if self._loop and self._waiting and not self._wake.is_set():
             self._loop.call_soon_threadsafe(self._wake.set)
 
     def _read(self, db: Connection, watches: list[Watch]) -> tuple[dict[Watch, Update], float]:
         started, latest = time.thread_time(), counters.read(db)
         version, updates = latest[Counter.VERSION], {}
         shared: dict[int | None, dict[str, Any]] = {}
+        ids = {watch.session_id for watch in watches if watch.session_id}
+        rows = {row.id: row for row in db.execute(_VIEWED, {"ids": list(ids)})} if ids else {}
         for watch in watches:
             # A cursor from the future came from another database.
             cursor = None if watch.cursor is None or watch.cursor > version else watch.cursor
             if cursor not in shared:
                 shared[cursor] = _lists(db, cursor, latest)
-            session = watch.session_id and self._session(db, watch.session_id, cursor, latest)
+            session = watch.session_id and self._session(
+                db, rows.get(watch.session_id), cursor, latest
+            )
             message = {"cursor": version, "now_ms": time.time() * 1000, "session": session or None}
             updates[watch] = Update(version, orjson.dumps(message | shared[cursor]).decode())
         return updates, time.thread_time() - started
 
     def _session(
-        self, db: Connection, session_id: str, cursor: int | None, latest: Counters
+        self, db: Connection, row: Row[Any] | None, cursor: int | None, latest: Counters
     ) -> dict[str, Any] | None:
-        row, after = sessions.find(db, session_id), cursor or 0
+        after = cursor or 0
         if row is None:
             news = cursor is None or latest[Counter.REMOVED] > cursor
             return {"detail": None, "timeline": None, "controls": []} if news else None
-        changed = controls.changed(db, row.key, after, _MAX_CONTROLS)
-        if row.version <= after and not changed:
+        steered = (row.steered or 0) > after
+        if row.version <= after and not steered:
             return None
+        changed = controls.changed(db, row.key, after, _MAX_CONTROLS) if steered else []
         timeline = self._reads.timeline(db, row, after, latest[Counter.VERSION])
         return {
             "detail": _json(self._reads.detail(db, row)),
             "timeline": timeline and orjson.Fragment(timeline),
-            "controls": [_json(control_view(session_id, control)) for control in changed],
+            "controls": [_json(control_view(row.id, control)) for control in changed],
         }
 
 

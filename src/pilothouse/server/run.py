@@ -1,6 +1,5 @@
 """Starting and stopping the server."""
 
-import asyncio
 import errno
 import gc
 import logging
@@ -9,13 +8,13 @@ import socket
 import sys
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
 
 import uvicorn
-from fastapi import APIRouter, FastAPI
+from fastapi import FastAPI
 
 from pilothouse.ingest.intake import MAX_REQUEST_BYTES
 from pilothouse.model.errors import MissingExtra
@@ -25,12 +24,7 @@ from pilothouse.server.settings import HOST, Settings
 from pilothouse.store.errors import CannotOpen
 
 
-def serve(
-    settings: Settings,
-    *,
-    routers: Sequence[APIRouter] = (),
-    on_ready: Callable[[str], None] | None = None,
-) -> None:
+def serve(settings: Settings, *, on_ready: Callable[[str], None] | None = None) -> None:
     """Run until Ctrl-C or SIGTERM. If it can't start, raise a `PilothouseError` of one line.
 
     `on_ready` gets the server's address once it takes connections. It is called on the server's
@@ -43,7 +37,7 @@ def serve(
         if settings.grpc_port:  # gRPC would print its own failure, at length.
             listen(settings.grpc_port, "--grpc-port", settings.host).close()
         services = Services(settings)
-        url = services.outbox.url = _url(settings, listener.getsockname()[1])
+        url = services.upkeep.outbox.url = _url(settings, listener.getsockname()[1])
 
         @asynccontextmanager
         async def lifespan(app: FastAPI) -> AsyncIterator[None]:
@@ -60,7 +54,7 @@ def serve(
                     _open_browser(url)
                 yield
 
-        run_app(create_app(routers, lifespan, settings), listener, proxied=bool(settings.public))
+        run_app(create_app((), lifespan, settings), listener, proxied=bool(settings.public))
 
 
 def run_app(app: FastAPI, listener: socket.socket, *, proxied: bool = False) -> None:
@@ -80,7 +74,7 @@ def run_app(app: FastAPI, listener: socket.socket, *, proxied: bool = False) -> 
         timeout_keep_alive=75,
         timeout_graceful_shutdown=3,
     )
-    asyncio.run(uvicorn.Server(config).serve([listener]))
+    uvicorn.Server(config).run([listener])  # on uvloop, where there is one
 
 
 def listen(port: int, option: str, host: str = HOST) -> socket.socket:

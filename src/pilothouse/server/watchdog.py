@@ -4,10 +4,13 @@ Every replica does both. Claims are in the store, so one replica sees who is ali
 """
 
 import time
+from contextlib import suppress
 from functools import partial
 
 from pilothouse.ingest import liveness
 from pilothouse.server.agents import Agents
+from pilothouse.store import counters
+from pilothouse.store.errors import Unavailable
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
@@ -38,7 +41,16 @@ class Watchdog:
             await self._watch(now)
         except Exception:
             self._last_step = 0
+            self._agents.cut_off = self._store.shared and not await self._can_read()
             raise
+        self._agents.cut_off = False
+
+    async def _can_read(self) -> bool:
+        """If only writes fail, agents stay: they can still be stopped."""
+        with suppress(Unavailable):
+            await self._store.read(counters.read)
+            return True
+        return False
 
     def _unbroken(self, now: float) -> bool:
         return 0 <= now - self._last_step < _GAP_SECONDS

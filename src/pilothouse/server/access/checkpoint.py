@@ -15,6 +15,7 @@ from pilothouse.server.identity import Caller
 from pilothouse.server.problems import problem
 from pilothouse.server.services import Services
 from pilothouse.store.audit import Entry
+from pilothouse.store.errors import Unavailable
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 _PROXIED = "This server has no accounts, so it can't be used through a proxy. See docs/accounts.md."
@@ -43,6 +44,8 @@ class Checkpoint:
                 caller.require(rule.needs)
             except Denied as error:
                 denied = error
+            except Unavailable as error:
+                return await problem(request, 503, str(error))(scope, receive, send)
 
         if method == rules.SOCKET:
             if caller and not denied:

@@ -39,9 +39,9 @@ class Keyring:
         return self._callers is not None
 
     async def identify(self, secret: str) -> Caller:
-        """Whose secret it is. Raises `Denied`."""
+        """Whose secret it is. Raises `Denied`, or `Unavailable` if that can't be known now."""
         digest = accounts.digest_of(secret)
-        if secret and not self._holder(digest):  # The command line may have just made it.
+        if (secret and not self._holder(digest)) or self._store.writer.counters[Counter.ACCESS] > self._version:  # Another process may have just made it.
             await self.refresh()
         if not (caller := self._holder(digest)):
             stale = "That token or sign-in is not valid. It may have been revoked."

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import Any
 from urllib.parse import quote
@@ -66,9 +68,16 @@ class Outbox:
                     failure = await self._send(destination, message)
                 else:
                     failure = Undelivered("Its destination or session was deleted.", final=True)
-                await self._store.write(partial(_settle, delivery=delivery, failure=failure))
+                await self._record(partial(_settle, delivery=delivery, failure=failure))
         except Unavailable:  # The lease runs out, and it is taken up again.
             pass
+
+    async def _record(self, outcome: Callable[[Write], None]) -> None:
+        """It waits out a restart of the database, or a message that was sent would go again."""
+        while True:
+            with suppress(Unavailable):
+                return await self._store.write(outcome)
+            await asyncio.sleep(1)
 
     async def _send(self, destination: Row[Any], message: Message) -> Undelivered | None:
         try:
@@ -125,7 +134,10 @@ def _settle(write: Write, delivery: Row[Any], failure: Undelivered | None) -> No
     state, wait = DeliveryState.FAILED if failure else DeliveryState.SENT, 0
     if failure and not failure.final and delivery.attempts < len(RETRIES):
         state, wait = DeliveryState.PENDING, RETRIES[delivery.attempts]
-    settled = update(deliveries).where(_is(delivery))
+    # A late outcome must not undo that of a later attempt.
+    settled = update(deliveries).where(
+        _is(delivery), deliveries.c.attempts == delivery.attempts + 1
+    )
     due_ns = write.now_ns + wait * 10**9
     write.db.execute(settled.values(state=state.value, due_ns=due_ns, detail=str(failure or "")))
 

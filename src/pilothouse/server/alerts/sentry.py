@@ -26,10 +26,8 @@ _REST_FACTOR, _MAX_REST = 30, 3
 
 
 class Sentry:
-    """`acted` is called after anything has fired."""
-
-    def __init__(self, store: Store, masker: Masker, acted: Callable[[], None]) -> None:
-        self._store, self._masker, self._acted = store, masker, acted
+    def __init__(self, store: Store, masker: Masker) -> None:
+        self._store, self._masker = store, masker
         self._folds = Folds(keep_ended=False)
         self._saved_at = self._tidied_at = time.monotonic()
         with store.snapshot() as db:
@@ -40,7 +38,6 @@ class Sentry:
         jobs, position, rest = await self._store.read(self._look)
         for start in range(0, len(jobs), 100):
             await asyncio.gather(*map(self._store.write, jobs[start : start + 100]))
-            self._acted()
         self._position = position
         await self._keep_house()
         await asyncio.sleep(rest)

@@ -22,8 +22,6 @@ from pilothouse.views.shape import Page
 
 router = APIRouter(prefix="/api/v1/approvals", tags=["Approvals"])
 
-#: The field of an answer that each kind of request takes.
-
 
 @router.get("")
 def list_approvals(
@@ -64,9 +62,7 @@ async def answer_approval(
         raise UsageError(problem)
     control = seal(message, server.intake.masker)
     job = partial(answer, approval_id=approval_id, control=control)
-    row = await server.store.write(job, urgent=True)
-    server.agents.wake()
-    return approval_view(row)
+    return approval_view(await server.agents.queue(job))
 
 
 def _terms(request: ApprovalView, body: AnswerRequest) -> dict[str, Any]:

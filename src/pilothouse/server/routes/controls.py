@@ -36,9 +36,7 @@ async def send_control(
     mention(body.kind)
     control = seal(message, server.intake.masker)
     job = partial(send, session_id=session_id, control=control)
-    server.intake.give_way()
-    storing = asyncio.ensure_future(server.store.write(job, urgent=True))
-    storing.add_done_callback(lambda _: server.agents.wake())
+    storing = asyncio.ensure_future(server.agents.queue(job))
     if message.kind in _STOPS:
         await asyncio.wait([storing], timeout=_STOP_PATIENCE)
         stuck = not storing.done() or isinstance(storing.exception(), Unavailable)

@@ -71,5 +71,5 @@ async def delete_destination(server: Server, destination_id: str) -> None:
 async def test_destination(server: Server, author: Author, destination_id: str) -> TestResult:
     """Sends a message now, once."""
     row = await server.store.read(partial(alerts.get, table=destinations, id=destination_id))
-    failure = await server.outbox.test(row, author)
+    failure = await server.upkeep.outbox.test(row, author)
     return TestResult(delivered=not failure, detail=str(failure or ""))

@@ -81,7 +81,6 @@ async def dismiss_finding(server: Server, author: Author, session_id: str, findi
         lambda write: findings.dismiss(write, session_id, finding, author, server.intake.masker),
         urgent=True,
     )
-    server.agents.wake()
 
 
 def _findings(db: Connection, session_id: str) -> list[FindingView]:

@@ -38,7 +38,7 @@ def get_insights(
     limit: Annotated[int, Query(ge=1, le=1000, description="How many groups.")] = 50,
 ) -> Insights:
     """Without `since`, from the first thing stored. A time with no zone is UTC."""
-    behind = server.roller.behind
+    behind = server.upkeep.rollups_behind
     with server.store.snapshot() as db:
         return insights(db, _dimension(by), _minutes(db, since, until), limit, behind=behind)
 

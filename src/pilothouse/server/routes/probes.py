@@ -3,6 +3,7 @@
 from fastapi import APIRouter
 
 from pilothouse.server.services import Server
+from pilothouse.store import counters
 
 router = APIRouter(tags=["Server"])
 
@@ -14,7 +15,8 @@ async def health() -> dict[str, str]:
 
 @router.get("/readyz")
 async def ready(server: Server) -> dict[str, str]:
-    """A 503 while the database can't be written."""
+    """A 503 while the database can't be reached or written."""
+    await server.store.read(counters.read)
     if server.store.writer.fault:
         # Nothing else may be writing, so try, or a server taken out of service would stay out.
         await server.store.write(lambda write: write.new_key(), urgent=True)

@@ -59,7 +59,7 @@ def get_session(server: Server, session_id: str) -> SessionDetail:
 @router.delete(SESSION, status_code=204)
 async def delete_session(server: Server, session_id: str) -> None:
     """It answers once the content is off the disk. A session with a live run is a 409."""
-    await server.eraser.delete(session_id)
+    await server.upkeep.eraser.delete(session_id)
 
 
 @router.get(f"{SESSION}/timeline", response_model=Timeline)

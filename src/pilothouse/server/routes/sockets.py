@@ -15,11 +15,13 @@ from pilothouse.server.messages import LiveUpdate
 from pilothouse.server.problems import JSON
 from pilothouse.server.routes.parameters import Limit, Offset
 from pilothouse.server.services import Server
+from pilothouse.store.errors import Unavailable
 from pilothouse.views.shape import Page, page_of
 
 router = APIRouter(prefix="/api/v1", tags=["Live"])
 
 Cursor = Annotated[int | None, Query(ge=0)]
+_TRY_AGAIN = 1013
 
 
 @router.websocket("/agent")
@@ -29,6 +31,8 @@ async def agent_socket(socket: WebSocket, server: Server, caller: Calling) -> No
         await server.agents.serve(_frames(socket), socket.send_bytes, caller)
     except (BadRequest, Denied) as error:
         await socket.close(1003, str(error))
+    except Unavailable:
+        await socket.close(_TRY_AGAIN)
 
 
 @router.get("/live", response_model=LiveUpdate)
@@ -59,15 +63,21 @@ async def list_viewers(
     server: Server, session_id: str, limit: Limit = 200, cursor: Offset = 0
 ) -> Page[str]:
     """The names of those who have the session open now."""
-    return page_of(server.live.viewers_of(session_id), limit, cursor)
+    names = {
+        name for viewed, name in await server.notices.gather("viewers") if viewed == session_id
+    }
+    return page_of(sorted(names), limit, cursor)
 
 
 async def _send_updates(socket: WebSocket, live: Live, watch: Watch) -> None:
-    update = await live.now(watch)
     with suppress(WebSocketDisconnect):
-        while True:
-            await socket.send_text(update.json)
-            update = await live.next(watch._replace(cursor=update.cursor))
+        try:
+            update = await live.now(watch)
+            while True:
+                await socket.send_text(update.json)
+                update = await live.next(watch._replace(cursor=update.cursor))
+        except Unavailable:  # Its next try may reach a replica that still has the database.
+            await socket.close(_TRY_AGAIN)
 
 
 async def _frames(socket: WebSocket) -> AsyncIterator[bytes]:

@@ -1,11 +1,13 @@
 """The server's own figures."""
 
+import asyncio
+
 from fastapi import APIRouter, Request, Response
 
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import ServerInfo, Stats
 from pilothouse.server.services import Server
-from pilothouse.store import sessions
+from pilothouse.store import counters, sessions
 
 router = APIRouter(tags=["Server"])
 
@@ -14,17 +16,22 @@ router = APIRouter(tags=["Server"])
 def stats(server: Server) -> Stats:
     with server.store.snapshot() as db:
         session_count, span_count = sessions.count(db)
-    return Stats(sessions=session_count, spans=span_count, backlog=server.intake.backlog())
+        unheard = counters.read(db)[counters.Counter.RECORDS] - server.store.writer.records
+    # Another replica may have stored records that this one has not heard of yet.
+    backlog = server.intake.backlog() + max(unheard, 0)
+    return Stats(sessions=session_count, spans=span_count, backlog=backlog)
 
 
 @router.get("/api/v1/server")
-def server_info(request: Request, server: Server, user: Author) -> ServerInfo:
+async def server_info(request: Request, server: Server, user: Author) -> ServerInfo:
+    # A client that has moved to another replica has told both its total.
+    dropped = dict(sorted(await server.notices.gather("dropped")))
     return ServerInfo(
         version=request.app.version,
-        database=server.store.engine.name,
-        storage_bytes=server.store.used_bytes(),
-        demo=server.settings.demo,
-        dropped=sum(server.agents.dropped.values()),
+        database=server.store.database.name,
+        storage_bytes=await asyncio.to_thread(server.store.used_bytes),
+        demo=bool(server.settings.demo),
+        dropped=sum(dropped.values()),
         user=user,
     )
 
@@ -52,7 +59,7 @@ def metrics(server: Server) -> Response:
     ):
         Counter(f"pilothouse_{name}", meaning, registry=registry).inc(value)
     backlog = Gauge("pilothouse_backlog", "Records still to read.", ["follower"], registry=registry)
-    for following in server.followers:
+    for following in server.upkeep.followers:
         backlog.labels(following.name).set(following.backlog)
     lines = exposition.generate_latest(registry).splitlines(keepends=True)
     # The counters are made for this reply, so their creation times would mislead.
