@@ -78,6 +78,13 @@ class Calls:
                 run.ladder.observe(call, result)
         return cost
 
+    def adopt(self, call: Call) -> None:
+        """Count a call that an earlier owner of the run admitted as in flight here."""
+        with self._run.lock:
+            if call.kind is SpanKind.LLM:
+                self._run.meter.model_started()
+            self._in_flight += call.kind in _WORK
+
     def guidance(self, call: Call) -> list[str]:
         with self._run.lock:
             return [] if call.internal else self._run.guidance.take(call)
@@ -174,7 +181,7 @@ class Calls:
     def _approve(self, call: Call) -> Steps[Admission]:
         run, earlier = self._run, self._uncertain(call)
         prompt = f"Run {call.name}?"
-        doubt = ""
+        doubt = call.doubt
         if earlier:
             same = [old for old in earlier if old.arguments == call.input]
             doubt = (

@@ -40,6 +40,8 @@ class Call:
     hosted_tools: tuple[str, ...] = ()
     #: Why a tool's arguments could still change after the gate has seen them.
     unseen: str = ""
+    #: Why it may repeat an effect, for the person who is asked about it.
+    doubt: str = ""
 
 
 @dataclass(frozen=True, slots=True)

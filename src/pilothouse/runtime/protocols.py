@@ -114,5 +114,7 @@ class Planner(Protocol):
 
 
 class Executor(Protocol):
+    """One that keeps runs elsewhere may also have a `sink`, and a `conduct` of its own."""
+
     async def run(self, job: Job) -> None:
         """Work on the plan until nothing more can start. The run then computes its own success."""

@@ -37,7 +37,7 @@ class Recorder:
         self.trace_id = session.trace_id = new_trace_id()
         self.journals = [sink for sink in sinks if isinstance(sink, Journal)]
         self.span_sinks = [sink for sink in sinks if isinstance(sink, SpanSink)]
-        self._observers = [sink for sink in sinks if not isinstance(sink, Journal)]
+        self.observers = [sink for sink in sinks if not isinstance(sink, Journal)]
         self._on_journal_error = on_journal_error
         self._open_spans: dict[bytes, SpanRecord] = {}
         self._held: list[Event] | None = None
@@ -80,7 +80,7 @@ class Recorder:
             # A success that could not be journalled is not announced.
             if not (failure and "run_completed" in payload):
                 reducer.apply(session, event)
-                for sink in self._observers:
+                for sink in self.observers:
                     self._guarded(sink.write, event)
             if failure:
                 self._on_journal_error(failure)
@@ -100,7 +100,7 @@ class Recorder:
             self._held = None
             failure = self._each_journal(methodcaller("write_all", events)) if events else None
             for event in events:
-                for sink in self._observers:
+                for sink in self.observers:
                     self._guarded(sink.write, event)
             if failure:
                 self._on_journal_error(failure)

@@ -79,6 +79,8 @@ class Runner:
         self.traits: AgentTraits = getattr(agent, "traits", AgentTraits())
         self.reporting_tools = reporting_tools(drift_self_reporting)
         self._wiring = Wiring(sinks or (), control, steerer or DefaultSteerer(), Policy(**policy))
+        if sink := getattr(self.executor, "sink", None):
+            self.sinks.append(sink)
         self._conversations = Conversations()
         check_enforceable(self._wiring.policy, self.traits)
 
@@ -215,7 +217,7 @@ class Runner:
             max_task_invocations=self.max_task_invocations,
         )
         try:
-            outcome = await conduct(job, goals, self.executor)
+            outcome = await getattr(self.executor, "conduct", conduct)(job, goals, self.executor)
         finally:
             succeeded, transcript = session.stop_cause is None, clean(session.transcript)
             turn = Turn(session.input, session.output, succeeded, transcript)

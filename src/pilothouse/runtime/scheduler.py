@@ -75,6 +75,11 @@ class Scheduler(Driver):
             for rewind in self._rewinds:
                 rewind.report(ControlState.EXPIRED, "The run ended first.")
 
+    @property
+    def queued(self) -> int:
+        """How many tasks that were set aside count against the limits, as if they had started."""
+        return 0
+
     def advance(self) -> bool:
         run, session = self.run, self.session
         while self._rewinds and self._try_rewind(self._rewinds[0]):
@@ -82,9 +87,11 @@ class Scheduler(Driver):
         if self._rewinds or not self.may_start:
             return bool(run.attempts or self._rewinds or run.revisions or run.held)
         self.cascade()
-        while len(run.attempts) < self._slots and (task := session.graph.next_ready()):
-            if session.invocations >= self._invocation_limit:
-                if not run.attempts:
+        while len(run.attempts) + self.queued < self._slots and (
+            task := session.graph.next_ready()
+        ):
+            if session.invocations + self.queued >= self._invocation_limit:
+                if not (run.attempts or self.queued):
                     reason = f"Task {task.id!r} would pass max_task_invocations"
                     run.stop(StopCause.INVOCATION_LIMIT, f"{reason} ({self._invocation_limit}).")
                 break

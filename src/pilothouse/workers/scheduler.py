@@ -41,8 +41,15 @@ class PoolExecutor:
 class QueueingScheduler(Scheduler):
     """A task stays pending while it waits, so it can be changed, and its timeout has not begun."""
 
-    def __init__(self, job: Job, pool: Pool, seniority: int, durable: Durable) -> None:
-        super().__init__(job, ParallelDAGExecutor())
+    def __init__(
+        self,
+        job: Job,
+        pool: Pool,
+        seniority: int,
+        durable: Durable,
+        settings: ParallelDAGExecutor | None = None,
+    ) -> None:
+        super().__init__(job, settings or ParallelDAGExecutor())
         self.seniority = seniority
         self._pool, self._durable = pool, durable
         self._graph = self.session.graph
@@ -81,12 +88,14 @@ class QueueingScheduler(Scheduler):
         with self.run.lock:
             del self._ready_ns[task.id]
             self._adopt_limits(offer.limits)
-            agent = RemoteAgent(self._pool, worker, self.run, task, self._durable)
-            self._agents[task.id] = agent
+            agent = self._agents[task.id] = self.agent_for(task, worker)
             traits = AgentTraits(self_directed=offer.self_directed)
             self.start(task, replace(self.job, agent=agent, traits=traits), offer.name)
             if self.session.stop_cause:
                 agent.release()
+
+    def agent_for(self, task: Task, worker: Worker) -> RemoteAgent:
+        return RemoteAgent(self._pool, worker, self.run, task, self._durable)
 
     def _ended(self, attempt: Attempt) -> None:
         if not (agent := self._agents.pop(attempt.task.id)).sent:
