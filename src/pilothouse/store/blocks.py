@@ -71,9 +71,12 @@ def appending(
 
 def after(db: Connection, key: int, *, until: int | None = None) -> Iterator[Block]:
     """Blocks in order, read as they are asked for."""
-    query = select(blocks).where(blocks.c.key > key).order_by(blocks.c.key)
-    with db.execute(query if until is None else query.where(blocks.c.key <= until)) as rows:
+    query = select(blocks).order_by(blocks.c.key)
+    query, limit = query if until is None else query.where(blocks.c.key <= until), 1
+    # In pages, since PostgreSQL's driver fetches a result whole.
+    while rows := db.execute(query.where(blocks.c.key > key).limit(limit)).all():
         yield from map(_block, rows)
+        key, limit = rows[-1].key, 2 * limit if sum(len(r.data) for r in rows) < 2**19 else limit
 
 
 def holding(db: Connection, record: int) -> Block:

@@ -92,7 +92,7 @@ def log_records(db: Connection, trace: int, keys: Iterable[bytes]) -> list[int]:
 
 
 def _offset(nanos: ColumnElement[int]) -> ColumnElement[Any]:
-    return (nanos - bindparam("origin")) // 1000 * 0.001
+    return (nanos - bindparam("origin")) // 1000 / 1000.0
 
 
 _COLUMNS = {
