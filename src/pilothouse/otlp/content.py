@@ -172,9 +172,9 @@ def words(conversation: Iterable[Message]) -> str:
 
 def title(raw: bytes, logs: Iterable[bytes] = ()) -> str:
     """What the user asked for in this span, on one line; empty if it does not say."""
-    content = Content()
-    _read_other(Recorded(raw, logs), content)
-    asked = (words([message]) for message in content.input if message.role == "user")
+    recorded = Recorded(raw, logs)
+    given = _words_or_value(recorded.first(dialects.INPUT), "user")[0] or _from_events(recorded)[0]
+    asked = (words([message]) for message in given if message.role == "user")
     request = next((text for text in asked if text.strip()), "").removeprefix("New task:\n")
     return label(" ".join(request[: MAX_TITLE * 20].split()), MAX_TITLE)
 

@@ -94,6 +94,7 @@ def _sender(resource: bytes) -> tuple[str, str]:
     return service, label(first(attributes, dialects.SESSION), MAX_SESSION_ID)
 
 
+_LAYOUTS = _Memo(lambda keys: _Layout(_WANTED.intersection(keys)), lambda keys: len("".join(keys)))
 _VALUES = _Memo(unpacked, lambda raw: 8 * len(raw))  # Only short ones repeat.
 _FACTS = _Memo(_classified, lambda key: 2 * (len(key[2]) + sum(map(len, key[3]))))
 _SESSIONS = _Memo[bytes, str](lambda raw: label(unpacked(raw), MAX_SESSION_ID))
@@ -123,7 +124,7 @@ class Reader:
             raise InvalidSpan("its times must be nanoseconds since 1970")
 
         attributes = span.attributes
-        layout = _Layout(_WANTED.intersection(attributes))
+        layout = _LAYOUTS[tuple(attributes)]
         facts = _FACTS[layout, self._service, span.name, layout.values(attributes)]
 
         session = self._session
