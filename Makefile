@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/pyth
 CONSOLE := src/pilothouse/server/static/index.html
 NODE_MODULES := console/node_modules/.package-lock.json
 
-.PHONY: demo demo-adk microsite microsite-snapshots test lint bench proto constraints
+.PHONY: demo demo-adk microsite microsite-snapshots test lint bench soak proto constraints
 
 demo: .venv/.core $(CONSOLE)
 	@$(BIN)/pilothouse demo $(ARGS)
@@ -34,6 +34,9 @@ lint: .venv/.all $(NODE_MODULES)
 bench: .venv/.all $(CONSOLE)
 	$(BIN)/python -m compileall -q src
 	$(BIN)/python -m bench $(ARGS)
+
+soak: .venv/.all
+	$(BIN)/python -m bench.soak $(ARGS)
 
 # The oldest protoc that we support, so that the messages load with every later protobuf.
 proto: $(BIN)/uv

@@ -5,20 +5,20 @@ import pytest
 from hypothesis import settings
 
 from pilothouse import Client
+from tests.support.databases import (  # noqa: F401
+    database,
+    pytest_generate_tests,
+    tmp_path_factory,
+)
 from tests.support.postgres import own_postgres, postgres, postgres_url  # noqa: F401
 from tests.support.server import server  # noqa: F401 - a fixture for every test
+from tests.support.uploads import NO_UPLOADS
 from tests.support.waiting import free_port
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
-# No framework may upload anything or look for updates.
-os.environ.update(
-    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC="1",
-    LANGSMITH_TRACING="false",
-    LITELLM_LOCAL_MODEL_COST_MAP="True",
-    PYDANTIC_AI_NO_VERSION_CHECK="1",
-)
+os.environ.update(NO_UPLOADS)
 
 # Unsent records are spooled by server address, and ports get reused, so no two tests share a spool.
 _state = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)

@@ -55,7 +55,7 @@ def test_one_person_needs_no_login_until_the_first_account(tmp_path):
             assert command(server, "token", "revoke", "ci").returncode == 0
             assert_closed(socket)
         assert len(ada.get("/api/v1/audit", author="command line")["items"]) == 3
-        stored = b"".join(file.read_bytes() for file in server.data.iterdir())
+        stored = b"".join(server.stored().values())
         assert b"$argon2id$" in stored
         for hidden in (secret, PASSWORD, ada.credentials["Cookie"].partition("=")[2]):
             assert hidden.encode() not in stored

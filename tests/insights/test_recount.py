@@ -19,6 +19,7 @@ from pilothouse.store.rollups import MINUTE_NS
 from pilothouse.store.state import SessionState
 from pilothouse.store.store import Store
 from pilothouse.views.insights import insights
+from tests.support.databases import location
 from tests.support.traces import START, decode, request, span
 
 FIRST = START // MINUTE_NS
@@ -39,7 +40,7 @@ ROLES = [
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    with closing(Store(tmp_path_factory.mktemp("store") / "p.db")) as opened:
+    with closing(Store(location(tmp_path_factory.mktemp("store")))) as opened:
         yield opened
 
 

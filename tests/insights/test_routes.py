@@ -99,7 +99,7 @@ def test_errors_are_grouped_by_cause_and_go_with_their_session(server):
 
     server.request("DELETE", session_path("orders")).ok()
     assert "orders" not in str(server.get("/api/v1/insights", by="tool"))
-    assert not any(b"timed out after" in file.read_bytes() for file in server.data.iterdir())
+    assert not any(b"timed out after" in held for held in server.stored().values())
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", 'a;=1+"1",\n2'])

@@ -51,7 +51,7 @@ def test_peers_and_their_tasks_survive_a_restart(tmp_path, peers, context):
         server.restart()
         assert a.call("b", "GetTask", {"id": task["id"]})["result"]["id"] == task["id"]
         assert failure(b.call("b", "GetTask", {"id": task["id"]})) == (-32001, None)
-        assert not any(a.token.encode() in file.read_bytes() for file in server.data.iterdir())
+        assert not any(a.token.encode() in held for held in server.stored().values())
 
 
 def test_an_allow_list_tells_ids_from_roles_and_has_a_direction():

@@ -2,9 +2,7 @@
 
 import json
 import os
-import sqlite3
 import time
-from contextlib import closing
 
 import zstandard
 from websockets.sync.client import connect
@@ -76,8 +74,7 @@ class Agent:
 
 
 def on_disk(server, text):
-    """The files of the data folder that hold this text, and whether any block does."""
-    found = [file.name for file in server.data.iterdir() if text.encode() in file.read_bytes()]
-    with closing(sqlite3.connect(server.data / "pilothouse.db")) as db:
-        rows = db.execute("SELECT data FROM blocks UNION ALL SELECT data FROM blobs").fetchall()
+    """The files or tables that hold this text, and whether any block does."""
+    found = [name for name, held in server.stored().items() if text.encode() in held]
+    rows = server.sql("SELECT data FROM blocks UNION ALL SELECT data FROM blobs")
     return found + ["a block" for (data,) in rows if text.encode() in zstandard.decompress(data)]

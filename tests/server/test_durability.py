@@ -5,7 +5,6 @@ import http.client
 import os
 import resource
 import signal
-import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -47,6 +46,7 @@ def test_kill_9_under_load_loses_no_acknowledged_span(server):
     assert set(acknowledged) <= {each["id"] for each in server.sessions(q="shop", limit=1000)}
 
 
+@pytest.mark.one_database
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_full_disk_is_a_503_and_recovers(server, trace):
     def limit_files(size):
@@ -76,8 +76,7 @@ def test_a_full_disk_is_a_503_and_recovers(server, trace):
 def test_with_the_writer_stalled_spans_are_refused_and_cancel_still_arrives(server, trace):
     with Agent(server, "s") as agent, ThreadPoolExecutor() as pool:
         agent.start()
-        with contextlib.closing(sqlite3.connect(server.data / "pilothouse.db", 30)) as other:
-            other.execute("BEGIN IMMEDIATE")
+        with server.writes_blocked():
             refused = pool.submit(post, server, batch(trace))
             pool.submit(server.request, "POST", session_path("s", "/controls"), {"kind": "cancel"})
             assert agent.control()["kind"] == "cancel"

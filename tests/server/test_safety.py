@@ -1,11 +1,9 @@
 """Who may connect, what reaches the disk, and what leaves it."""
 
 import os
-import sqlite3
 import subprocess
 import sys
 import time
-from contextlib import closing
 
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -54,6 +52,7 @@ def test_the_console_answers_for_its_pages_and_nothing_else(shared):
     assert shared.request("POST", session_path("x", "/controls"), ["x" * 2**23]).status == 413
 
 
+@pytest.mark.one_database
 def test_it_refuses_to_start_in_one_line(shared, tmp_path):
     (tmp_path / "file").touch()
     for options, cause in [
@@ -82,7 +81,7 @@ def test_secrets_are_masked_on_every_way_in(tmp_path):
         for secret in (KEY, "ACME-1234", KEY[-40:].lower()):
             assert (on_disk(server, secret), server.sessions(q=secret)) == ([], [])
             assert secret not in export
-        assert (server.data / "pilothouse.db").stat().st_mode & 0o077 == 0
+        assert server.db or (server.data / "pilothouse.db").stat().st_mode & 0o077 == 0
 
 
 def test_content_capture_can_be_turned_off(tmp_path):
@@ -104,7 +103,8 @@ def test_deleting_a_session_takes_its_content_off_the_disk_and_leaves_the_rest(s
         assert server.request("DELETE", session_path("doomed")).status == 409
         agent.emit(run_completed={})
     server.wait_until_indexed()
-    assert {"a block", "pilothouse.db.search-wal"} <= set(on_disk(server, "quokka"))
+    index = "search_1" if server.db else "pilothouse.db.search-wal"
+    assert {"a block", index} <= set(on_disk(server, "quokka"))
 
     assert server.request("DELETE", session_path("doomed")).status == 204
     assert on_disk(server, "quokka") == on_disk(server, "doomed") == []
@@ -122,9 +122,8 @@ def test_retention_by_age_and_by_size(server):
     server.wait_until_indexed()
     limit = server.get("/api/v1/server")["storage_bytes"] // 2
     server.kill()
-    with closing(sqlite3.connect(server.data / "pilothouse.db")) as db, db:
-        week_ago = time.time_ns() - 7 * 86_400 * 10**9
-        db.execute("UPDATE sessions SET updated_ns = ? WHERE id IN ('live', 's8')", (week_ago,))
+    week_ago = time.time_ns() - 7 * 86_400 * 10**9
+    server.sql(f"UPDATE sessions SET updated_ns = {week_ago} WHERE id IN ('live', 's8')")
     server.options = ["--max-age", "6d", "--max-size", f"{limit / 1000}kB"]
     server.start()
     until(lambda: server.get("/api/v1/server")["storage_bytes"] <= limit)

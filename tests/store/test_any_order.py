@@ -13,6 +13,7 @@ from pilothouse.ingest.spans import SpanWriter
 from pilothouse.store import schema, spans
 from pilothouse.store.store import Store
 from pilothouse.views.sessions import summary
+from tests.support.databases import location
 from tests.support.traces import START, decode, request, span
 
 USAGE = {"gen_ai.request.model": "gpt-4o", "gen_ai.usage.input_tokens": 100}
@@ -28,7 +29,7 @@ ROLES = [
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    with closing(Store(tmp_path_factory.mktemp("store") / "p.db")) as opened:
+    with closing(Store(location(tmp_path_factory.mktemp("store")))) as opened:
         yield opened
 
 

@@ -11,7 +11,7 @@ PASSWORD = "correct horse battery"
 
 def command(server, *words, password=PASSWORD):
     """Run `pilothouse account ...` or `pilothouse token ...` on the server's data."""
-    line = command_line(*words, "--data", server.data)
+    line = command_line(*words, *server.place)
     return subprocess.run(line, input=f"{password}\r\n", capture_output=True, text=True)
 
 
@@ -41,9 +41,9 @@ def person(admin, name, role):
     return signed_in(admin, name)
 
 
-def token(owner, name, role):
+def token(owner, name, role, **fields):
     """A new token, as a caller with `.token` and `.token_id`."""
-    made = owner.post("/api/v1/tokens", {"name": name, "role": role})
+    made = owner.post("/api/v1/tokens", {"name": name, "role": role, **fields})
     caller = calling(owner, Authorization=f"Bearer {made['token']}")
     caller.token, caller.token_id = made["token"], made["id"]
     return caller

@@ -8,15 +8,20 @@ with Server(tmp_path) as server:            # or import the `server` fixture fro
 import http.client
 import json
 import os
+import sqlite3
 import subprocess
 import sys
 import tempfile
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, urlencode
 
 import pytest
 
+from pilothouse.store.location import locate
+from pilothouse.store.store import connect
+from tests.support import postgres
 from tests.support.waiting import free_port, until
 
 PROTOBUF = "application/x-protobuf"
@@ -44,12 +49,21 @@ def session_path(session_id, rest=""):
 class Server:
     """`options` are added to the command. Starting again keeps the port and the data."""
 
+    #: Gives the `--db` for a data folder, while a test runs on PostgreSQL. See `databases.py`.
+    database_for = None
+
     def __init__(self, folder, *options, port=None, command="serve", env=None, host="127.0.0.1"):
         self.data = Path(folder) / "pilothouse-data"
         self.port = port or free_port()
         self.host, self.addr = host, f"{host}:{self.port}"
         self.url = f"http://{self.addr}"
         self.options = [str(option) for option in options]
+        #: The URL of its database, if that is not the file in `data`.
+        self.db = None
+        if "--db" in self.options:
+            self.db = self.options[self.options.index("--db") + 1]
+        elif Server.database_for and command == "serve":
+            self.db = Server.database_for(self.data)
         self.process = None
         self._command, self._env = command, os.environ | (env or {})
         self._output = tempfile.NamedTemporaryFile("ab")  # noqa: SIM115
@@ -67,8 +81,34 @@ class Server:
         """All that it has printed."""
         return Path(self._output.name).read_text()
 
+    @property
+    def place(self):
+        """The options that lead a command to its database."""
+        return ["--data", self.data, *(["--db", self.db] if self.db else [])]
+
+    def sql(self, statement):
+        """Run one statement on its database, and give the rows."""
+        if self.db:
+            return postgres.sql(self.db, statement)
+        with closing(sqlite3.connect(self.data / "pilothouse.db", 30)) as db, db:
+            return db.execute(statement).fetchall()
+
+    def stored(self):
+        """All that it keeps, by the name of the file or table."""
+        if not self.db:
+            return {file.name: file.read_bytes() for file in self.data.iterdir()}
+        tables = self.sql("SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        return {name: repr(self.sql(f"SELECT * FROM {name}")).encode() for (name,) in tables}
+
+    @contextmanager
+    def writes_blocked(self):
+        """Take the turn to write, as another process might, and keep it."""
+        location = locate(self.db) if self.db else self.data / "pilothouse.db"
+        with closing(connect(location)) as database, database.writing():
+            yield
+
     def start(self):
-        arguments = ["--port", str(self.port), "--data", self.data, "--no-browser", *self.options]
+        arguments = ["--port", str(self.port), *self.place, "--no-browser", *self.options]
         self.process = subprocess.Popen(
             [sys.executable, "-m", "pilothouse", self._command, *arguments],
             stdout=self._output,

@@ -1,7 +1,6 @@
 """Workers and servers that die, and workers that talk out of turn."""
 
 import json
-import sqlite3
 
 import psutil
 import pytest
@@ -105,9 +104,7 @@ def test_work_outlasts_kill_9_of_the_server(server, tmp_path):
         ended(server, paused)
     assert sorted(lines(log)) == ["cut", "cut", "done", "once", "paused", SECRET]
     assert SECRET not in server.output
-    db = sqlite3.connect(server.data / "pilothouse.db")
-    until(lambda: not db.execute("SELECT * FROM journal").fetchall())
-    db.close()
+    until(lambda: not server.sql("SELECT * FROM journal"))
 
 
 def test_a_hosted_agent_ends_with_its_server_and_its_queue_waits(tmp_path):

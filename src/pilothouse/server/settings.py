@@ -49,8 +49,8 @@ class Settings:
     #: Given a line, from a thread of its own, whenever a launched run moves on.
     progress: Callable[[str], None] | None = None
     open_browser: bool = False
-    #: The console then says that the model is scripted.
-    demo: bool = False
+    #: Starts a run of the demo's team, and gives its session's id.
+    demo: Callable[[], str] | None = None
 
     @property
     def shared(self) -> bool:

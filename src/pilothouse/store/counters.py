@@ -30,6 +30,8 @@ class Counter(StrEnum):
     ACCESS = "access"
     #: Advanced whenever the relay's peers change, and whenever it is told to pause or cancel.
     PEERS, RELAY_ORDERS = "peers", "relay_orders"
+    #: The term of the latest owner of launched runs, and the key of the latest letter.
+    DISPATCHER, LETTERS = "dispatcher", "letters"
     #: The key of the latest alert.
     ALERT = "alert"
     #: How many writes have changed a counter. It tells which of two readings is the later.

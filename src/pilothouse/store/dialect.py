@@ -1,6 +1,7 @@
 """The few pieces of SQL that depend on the database, and the fast path to its driver."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 import orjson
@@ -23,6 +24,9 @@ from pilothouse.store.postgres import bulk
 from pilothouse.store.postgres.values import NUL, Listed
 
 __all__ = ["Statement", "among", "insert", "json_list", "listed", "lookup", "upsert"]
+
+#: Rows in one statement. SQLite's driver gives up the GIL for each, and may wait to get it back.
+_SQLITE_ROWS = 32
 
 
 class Statement:
@@ -65,9 +69,19 @@ class _Upsert(Statement):
         self._bulk = bulk.Upsert(table, update)
 
     def run_many(self, db: Connection, rows: Sequence[Sequence[object]]) -> int:
-        if rows and db.dialect.name == "postgresql":
+        if not rows:
+            return 0
+        if db.dialect.name == "postgresql":
             return self._bulk.run(db, rows)
-        return super().run_many(db, rows)
+        cursor, changed = db.connection.cursor(), 0
+        whole = len(rows) - len(rows) % _SQLITE_ROWS
+        if whole:
+            one = f"({', '.join('?' * len(rows[0]))})"
+            many = self._sql(db).replace(one, ", ".join([one] * _SQLITE_ROWS))
+            for start in range(0, whole, _SQLITE_ROWS):
+                cursor.execute(many, list(chain.from_iterable(rows[start : start + _SQLITE_ROWS])))
+                changed += cursor.rowcount
+        return changed + super().run_many(db, rows[whole:])
 
 
 def upsert(table: Table, *, update: Iterable[str] = ()) -> Statement:

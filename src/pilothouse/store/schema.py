@@ -19,8 +19,10 @@ from sqlalchemy import (
     PrimaryKeyConstraint,
     Table,
     Text,
+    UniqueConstraint,
     text,
 )
+from sqlalchemy.dialects.postgresql import ExcludeConstraint
 from sqlalchemy.types import TypeEngine
 
 metadata = MetaData()
@@ -54,14 +56,18 @@ sessions = Table(
     "sessions",
     metadata,
     Column("key", Whole, primary_key=True, autoincrement=False),
-    Column("id", Words, nullable=False, unique=True),
-    *_required(Words, "title", "status"),
+    *_required(Words, "id", "title", "status"),
     # 1 while it needs a person.
     *_numbers("attention"),
     # `active_ns` is the start of its latest run or trace, and `last_ns` its latest moment.
     *_numbers("started_ns", "active_ns", "last_ns", "updated_ns", "span_count", "version"),
     # A `SessionState`, as JSON.
     *_required(LargeBinary, "state"),
+    # An id can be longer than an entry in PostgreSQL's B-trees, so there it is hashed.
+    UniqueConstraint("id").ddl_if(dialect="sqlite"),
+    ExcludeConstraint(("id", "="), name="sessions_by_id", using="hash").ddl_if(
+        dialect="postgresql"
+    ),
     Index("sessions_in_order", "attention", "active_ns", "key"),
     Index("sessions_by_version", "version"),
 )
@@ -199,6 +205,16 @@ journal = Table(
     *_numbers("sequence"),
     *_required(LargeBinary, "data"),
     PrimaryKeyConstraint("run_id", "sequence"),
+)
+
+#: What replicas say to the one that owns launched runs, and it to them, until it is read.
+letters = Table(
+    "letters",
+    metadata,
+    *_required(Words, "addressee"),
+    *_numbers("key", "sent_ns"),
+    *_required(LargeBinary, "data"),
+    PrimaryKeyConstraint("addressee", "key"),
 )
 
 #: The session in which each person last launched a run.
@@ -433,6 +449,8 @@ tokens = Table(
     Column("id", Words, primary_key=True),
     *_required(Words, "name", "account", "role", "digest"),
     *_numbers("created_ns"),
+    # For a worker token: the names and groups that it may answer to, as a JSON list.
+    *_required(Words, "assignees"),
     Index("tokens_by_name", "account", "name", unique=True),
 )
 

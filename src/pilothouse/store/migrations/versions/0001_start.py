@@ -2,6 +2,7 @@
 
 import sqlalchemy as sa
 from alembic import op
+from sqlalchemy.dialects.postgresql import ExcludeConstraint
 
 revision = "0001"
 down_revision = None
@@ -206,6 +207,14 @@ def upgrade() -> None:
         "launches", _text("author"), _number("session"), sa.PrimaryKeyConstraint("author")
     )
     op.create_table(
+        "letters",
+        _text("addressee"),
+        _number("key"),
+        _number("sent_ns"),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("addressee", "key"),
+    )
+    op.create_table(
         "logs",
         _number("trace"),
         _text("span_key"),
@@ -352,7 +361,9 @@ def upgrade() -> None:
         _number("version"),
         sa.Column("state", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("key"),
-        sa.UniqueConstraint("id"),
+        ExcludeConstraint(("id", "="), name="sessions_by_id", using="hash")
+        if op.get_context().dialect.name == "postgresql"
+        else sa.UniqueConstraint("id"),
     )
     op.create_index("sessions_by_version", "sessions", ["version"])
     op.create_index("sessions_in_order", "sessions", ["attention", "active_ns", "key"])
@@ -443,6 +454,7 @@ def upgrade() -> None:
         _text("role"),
         _text("digest"),
         _number("created_ns"),
+        _text("assignees"),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("tokens_by_name", "tokens", ["account", "name"], unique=True)
