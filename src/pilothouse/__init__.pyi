@@ -43,6 +43,7 @@ from .sinks import (
     LoggingSink,
     SQLitePersistenceSink,
 )
+from .workers.temporal.executor import TemporalExecutor
 
 __all__ = [
     "AgentAdapter",
@@ -96,6 +97,7 @@ __all__ = [
     "Task",
     "TaskEdge",
     "TaskStatus",
+    "TemporalExecutor",
     "ToolRejected",
     "UsageError",
     "agent",

@@ -15,11 +15,13 @@ from pilothouse.cli.remote import JsonOption, Remote, ServerOption, session_path
 from pilothouse.cli.tail import tail
 from pilothouse.client.config import DEFAULT_SERVER, ClientConfig
 from pilothouse.model.errors import PilothouseError, UsageError
+from pilothouse.model.ids import new_id
 
 Slots = Annotated[int, Option(min=1, max=1000, help="How many tasks an agent takes at once.")]
 
 
 def worker(
+    context: typer.Context,
     target: Annotated[str, Argument(metavar="MODULE:OBJECT", help="Anything that wrap takes.")],
     server: ServerOption = DEFAULT_SERVER,
     group: Annotated[
@@ -27,6 +29,14 @@ def worker(
     ] = None,
     name: Annotated[str, Option(help="In place of the agent's own.")] = "",
     slots: Slots = 4,
+    temporal: Annotated[
+        str | None,
+        Option(
+            metavar="ADDRESS",
+            help="Take a TemporalExecutor's tasks, not the server's. The namespace, API key and "
+            "TLS come from Temporal's own variables or profile, such as TEMPORAL_NAMESPACE.",
+        ),
+    ] = None,
 ) -> None:
     """Put an agent on call for a server's tasks, until Ctrl-C. Its code stays here."""
     import asyncio
@@ -38,15 +48,27 @@ def worker(
     from pilothouse.workers.planfile import explain
     from pilothouse.workers.worker import offer_of
 
+    if temporal is not None:
+        from pilothouse.workers.temporal.executor import require_sdk
+
+        require_sdk("--temporal")
     address, runner = web_address(server), load(target)
-    token = ClientConfig(server, token=os.environ.get("PILOTHOUSE_TOKEN")).token
+    config = ClientConfig(server, token=os.environ.get("PILOTHOUSE_TOKEN"))
     try:
         groups = [each.strip() for each in group or ()]
         offer = offer_of(runner, target, name=name.strip(), groups=groups, slots=slots)
     except ValidationError as error:
         raise UsageError(explain(error)) from error
+    if temporal is None:
+        work = work_for(address, config.token, runner, offer, _tell)
+    else:
+        from pilothouse.workers.temporal.worker import work_on
+
+        source = context.get_parameter_source("server")
+        console = None if source and source.name == "DEFAULT" else config
+        work = work_on(temporal, runner, offer, console, renamed=bool(name.strip()), tell=_tell)
     with suppress(KeyboardInterrupt):
-        asyncio.run(work_for(address, token, runner, offer, _tell))
+        asyncio.run(work)
 
 
 def run(
@@ -69,7 +91,8 @@ def run(
         terminal.print_json(order)
         return
     with Remote(server) as remote:
-        launched = remote.call("POST", "/launches", json=order)
+        once = {"Idempotency-Key": new_id()}  # A busy server is asked again.
+        launched = remote.call("POST", "/launches", json=order, headers=once)
         session_id, path = launched["session_id"], session_path(launched["session_id"])
         for warning in launched["warnings"]:
             _tell(warning)
