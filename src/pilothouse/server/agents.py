@@ -126,7 +126,7 @@ class Agents:
         self._claimed[1].update(trace_ids)
 
     async def queue(self, job: Callable[[Write], T]) -> T:
-        """Run a job that queues a control. An agent of this replica gets it with no further read."""
+        """Run a job that queues a control. An agent on this replica gets it at once."""
 
         def queue_and_list(write: Write) -> tuple[T, int, Rows]:
             return job(write), write.counters[Counter.CONTROLS], unsettled(write.db)

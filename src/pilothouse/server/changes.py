@@ -8,12 +8,10 @@ from pilothouse.store.store import Store
 
 
 class Changes:
-    """For counters that change together with `Counter.VERSION`. Other commits wake nobody."""
-
     def __init__(self, store: Store) -> None:
         self._writer = store.writer
         self._waiting: dict[asyncio.Future[None], tuple[Counter, int]] = {}
-        store.writer.on_change.append(self._changed)
+        store.writer.on_commit.append(self._changed)
 
     async def after(self, counter: Counter, seen: int) -> int:
         """The counter's value, once that is past `seen`."""
@@ -29,7 +27,8 @@ class Changes:
 
     def _changed(self) -> None:
         for future, (counter, seen) in self._waiting.copy().items():
-            if self._writer.counters[counter] > seen and self._waiting.pop(future, None):
+            if self._writer.counters[counter] > seen:
+                self._waiting.pop(future, None)
                 with suppress(RuntimeError):  # Its loop has closed.
                     future.get_loop().call_soon_threadsafe(_finish, future)
 
