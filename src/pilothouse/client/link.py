@@ -76,7 +76,7 @@ class Link:
             if self._threaded:
                 for name, work in ("sender", self._send_loop), ("reader", self._connection.run):
                     threading.Thread(target=work, name=f"pilothouse-{name}", daemon=True).start()
-        except RuntimeError as error:
+        except RuntimeError as error:  # Python 3.12.0 to 3.12.2 start none at exit.
             log.warning("Pilothouse can't start a thread, so records wait on disk: %s", error)
             self._threaded, self._saves_eagerly = False, True
 
