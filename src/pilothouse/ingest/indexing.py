@@ -25,8 +25,6 @@ class Indexer:
     def __init__(self, store: Store) -> None:
         self._store, self._index = store, store.search
         self._seen: set[int] = set()
-        if self._index.position > store.writer.records:  # The database is from an older backup.
-            self._index.clear()
 
     @property
     def position(self) -> int:
