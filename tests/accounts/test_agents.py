@@ -177,13 +177,19 @@ def test_notes_have_replies_and_true_authors(admin):
     assert admin.get(path)["items"] == before
 
 
-def test_a_worker_needs_a_worker_token(admin, monkeypatch):
+def test_a_worker_needs_a_token_for_its_names(admin, monkeypatch):
     monkeypatch.setenv("PILOTHOUSE_TOKEN", token(admin, "only-an-agent", "agent").token)
     line = command_line("worker", f"{rig.AGENTS}:clerk", "--server", admin.addr)
     assert "worker token" in subprocess.run(line, capture_output=True, text=True).stderr
     monkeypatch.setenv("PILOTHOUSE_TOKEN", token(admin, "clerk", "worker").token)
+    launched = rig.launch(admin, "say hello", assignee="desk")
+    refusal = subprocess.run([*line, "--group", "desk"], capture_output=True, text=True).stderr
+    assert "'desk' is not among the assignees" in refusal
+    assert [task["waits_for"] for task in rig.queue(admin)] == ["absent"]
+    wider = token(admin, "wider", "worker", assignees=["clerk", "desk"])
+    monkeypatch.setenv("PILOTHOUSE_TOKEN", wider.token)
     with rig.worker(admin, "--group", "desk"):
-        rig.ended(admin, rig.launch(admin, "hello", assignee="desk"))
+        assert rig.ended(admin, launched)["output"] == "hello"
 
 
 def test_commands_take_a_token(admin):

@@ -22,6 +22,7 @@ def test_the_demo_team_is_nudged_replanned_steered_and_approved(tmp_path):
         assert tasks["Read the release notes"] == "failed"
         assert tasks["Read the code change"] == "completed"
         assert tasks["Follow up: Check the payments provider.\n\nThanks!"] == "completed"
+        assert 0 < run["plan"]["done"] == run["plan"]["needed"] < len(tasks)
         names = [span["name"] for span in demo.spans(session_id)]
         assert (names.count("fetch_trace"), names.count("fetch_archived_trace")) == (3, 1)
 

@@ -32,6 +32,11 @@ def test_words_stay_as_they_are_typed(read, encoding):
     assert (second.priority, second.approval) == (10, True)
 
 
+def test_comments_are_still_comments(read):
+    order = read("prompt: 'Fix #12' #urgent\npriority: 5 #high\ntasks:\n- id: a\n  title: C# # why")
+    assert (order.prompt, order.priority, order.tasks[0].title) == ("Fix #12", 5, "C#")
+
+
 @pytest.mark.parametrize(
     ("text", "words"),
     [
@@ -43,6 +48,9 @@ def test_words_stay_as_they_are_typed(read, encoding):
         ("- id: a\n  depends-on: b", "task 1: There is no field 'depends-on'. Did you mean"),
         ("- id: a\n  priority: high", "task 1: priority: Input should be a valid integer"),
         ("- id: a\n  depends_on: [b]", "unknown task 'b'"),
+        ("retries: 1\nprompt: Fix bug #12 today", "line 2: '#12' would begin a comment"),
+        ("- id: a\n  title: #general is down", "line 2: '#general' would begin a comment"),
+        ("- Read it", "task 1: 'Read it' must be fields with values: id, title"),
         ("prompt: !!python/name:os.getcwd", "line 1"),
         ("[" * 5000, "Can't read"),
     ],

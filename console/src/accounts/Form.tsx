@@ -7,7 +7,10 @@ import { label } from "@/lib/format";
 import { Button, ErrorText } from "@/ui";
 
 export type Role = Schema["Role"];
-export type Values = Record<"name" | "password" | "current", string> & { role: Role };
+export type Values = Record<"name" | "password" | "current", string> & {
+  role: Role;
+  assignees?: string;
+};
 
 export const ROLES: Record<Role, string> = {
   agent: "sends telemetry and gets its own controls",
@@ -77,11 +80,11 @@ export function NewPassword({ title = "Password" }: { title?: string }) {
   );
 }
 
-export function RoleField({ roles }: { roles: Role[] }) {
+export function RoleField({ roles, onChange }: { roles: Role[]; onChange?: (role: Role) => void }) {
   return (
     <label>
       Role
-      <select name="role">
+      <select name="role" onChange={(event) => onChange?.(event.target.value as Role)}>
         {roles.map((role) => (
           <option key={role} value={role}>
             {label(role)}: {ROLES[role]}

@@ -37,6 +37,7 @@ export function Tokens({ role }: { role: Role }) {
 
 function NewToken({ ceiling, onClose }: { ceiling: Role; onClose: () => void }) {
   const [secret, setSecret] = useState("");
+  const [role, setRole] = useState<Role>();
   const all = Object.keys(ROLES) as Role[];
   const roles = ceiling === "viewer" ? [ceiling] : all.slice(0, all.indexOf(ceiling) + 1);
   return (
@@ -52,24 +53,37 @@ function NewToken({ ceiling, onClose }: { ceiling: Role; onClose: () => void }) 
       ) : (
         <Form
           action="Add"
-          submit={async (body) => setSecret((await unwrap(api.POST(PATH, { body }))).token)}
+          submit={async ({ assignees, ...named }) => {
+            const body = { ...named, assignees: assignees?.split(",") };
+            setSecret((await unwrap(api.POST(PATH, { body }))).token);
+          }}
         >
           <Field title="Name" name="name" placeholder="support-bot" data-autofocus />
-          <RoleField roles={roles} />
+          <RoleField roles={roles} onChange={setRole} />
+          {role === "worker" && (
+            <Field
+              title="Names and groups that it may answer to"
+              name="assignees"
+              placeholder="researcher, research (or * for any)"
+            />
+          )}
         </Form>
       )}
     </Dialog>
   );
 }
 
-function Token({ id, name, role, account, created_ms }: Schema["TokenView"]) {
+function Token({ id, name, role, account, assignees, created_ms }: Schema["TokenView"]) {
   const [asking, setAsking] = useState(false);
   const revoke = () =>
     unwrap(api.DELETE(`${PATH}/{token_id}`, { params: { path: { token_id: id } } }));
   return (
     <tr>
       <th scope="row">{name}</th>
-      <td>{label(role)}</td>
+      <td>
+        {label(role)}
+        {assignees.length > 0 && <span className="faint"> · {assignees.join(", ")}</span>}
+      </td>
       <td>{account || <span className="faint">Nobody</span>}</td>
       <td className="faint">
         <Ago time={created_ms} />

@@ -190,7 +190,7 @@ export interface paths {
         put?: never;
         /**
          * Send Control
-         * @description It answers once the control is stored. A 409 means that there is no live run.
+         * @description It answers once the control is stored. A 409 means that nothing is there to obey it.
          */
         post: operations["send_control_api_v1_sessions__session_id__controls_post"];
         delete?: never;
@@ -651,6 +651,26 @@ export interface paths {
         get: operations["list_agents_api_v1_agents_get"];
         put?: never;
         post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/demo/start": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Start Demo
+         * @description Run the demo's team again, in a new session.
+         */
+        post: operations["start_demo_api_v1_demo_start_post"];
         delete?: never;
         options?: never;
         head?: never;
@@ -1295,7 +1315,7 @@ export interface paths {
         };
         /**
          * Ready
-         * @description A 503 while the database can't be written.
+         * @description A 503 while the database can't be reached or written.
          */
         get: operations["ready_readyz_get"];
         put?: never;
@@ -1737,6 +1757,11 @@ export interface components {
          * @enum {string}
          */
         DeliveryState: "pending" | "sent" | "failed";
+        /** DemoRun */
+        DemoRun: {
+            /** Session Id */
+            session_id: string;
+        };
         /** DestinationRequest */
         DestinationRequest: {
             /** Name */
@@ -2352,6 +2377,8 @@ export interface components {
             id: string;
             /** Account */
             account: string;
+            /** Assignees */
+            assignees: string[];
             /** Token */
             token: string;
         };
@@ -2659,6 +2686,10 @@ export interface components {
             implicit: boolean;
             /** Tasks */
             tasks: components["schemas"]["TaskView"][];
+            /** Done */
+            done: number;
+            /** Needed */
+            needed: number;
         };
         /** PlannedTask */
         PlannedTask: {
@@ -3037,6 +3068,8 @@ export interface components {
             runs: components["schemas"]["RunView"][];
             /** Uncontrollable */
             uncontrollable: string | null;
+            /** Unsteerable */
+            unsteerable: string | null;
         };
         /** SessionLog */
         SessionLog: {
@@ -3415,6 +3448,11 @@ export interface components {
             /** Name */
             name: string;
             role: components["schemas"]["Role"];
+            /**
+             * Assignees
+             * @default []
+             */
+            assignees?: string[];
         };
         /** TokenView */
         TokenView: {
@@ -3427,6 +3465,8 @@ export interface components {
             id: string;
             /** Account */
             account: string;
+            /** Assignees */
+            assignees: string[];
         };
         /**
          * Tokens
@@ -4710,7 +4750,10 @@ export interface operations {
     launch_api_v1_launches_post: {
         parameters: {
             query?: never;
-            header?: never;
+            header?: {
+                /** @description The same launch with the same key is the same run, so it can be sent again. */
+                "Idempotency-Key"?: string;
+            };
             path?: never;
             cookie?: never;
         };
@@ -4838,10 +4881,42 @@ export interface operations {
             };
         };
     };
-    run_agent_stream_run_agent_stream_post: {
+    start_demo_api_v1_demo_start_post: {
         parameters: {
             query?: never;
             header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Successful Response */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DemoRun"];
+                };
+            };
+            /** @description Client Error */
+            "4XX": {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    run_agent_stream_run_agent_stream_post: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description The same launch with the same key is the same run, so it can be sent again. */
+                "Idempotency-Key"?: string;
+            };
             path?: never;
             cookie?: never;
         };

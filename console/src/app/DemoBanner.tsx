@@ -1,19 +1,11 @@
 import { useMutation } from "@tanstack/react-query";
 import { Clapperboard, RotateCcw } from "lucide-react";
-import createClient from "openapi-fetch";
 import { useEffect } from "react";
-import { unwrap } from "@/api/client";
+import { api, unwrap } from "@/api/client";
 import { useServerInfo } from "@/api/server";
 import { navigate, sessionPath, useAddress } from "@/lib/router";
 import { useSessions } from "@/sessions/query";
 import { ErrorText } from "@/ui";
-
-/** Only `pilothouse demo` has this route, so the server's schema does not list it. */
-const demoApi = createClient<{
-  "/api/v1/demo/start": {
-    post: { responses: { 200: { content: { "application/json": { session_id: string } } } } };
-  };
-}>({ baseUrl: document.baseURI });
 
 export function DemoBanner() {
   return useServerInfo().data?.demo ? <Banner /> : null;
@@ -22,7 +14,7 @@ export function DemoBanner() {
 function Banner() {
   const { path } = useAddress();
   const start = useMutation({
-    mutationFn: () => unwrap(demoApi.POST("/api/v1/demo/start")),
+    mutationFn: () => unwrap(api.POST("/api/v1/demo/start")),
     onSuccess: ({ session_id }) => navigate(sessionPath(session_id)),
   });
   return (

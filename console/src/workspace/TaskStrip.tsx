@@ -10,7 +10,8 @@ const WINDOW = 40;
 
 /** The plan as one course, leg by leg. */
 export function TaskStrip() {
-  const tasks = usePlan()?.tasks ?? [];
+  const plan = usePlan();
+  const tasks = plan?.tasks ?? [];
   const selected = useSelected("task");
   const current = tasks.findIndex((task) =>
     selected ? task.id === selected : task.status === "running",
@@ -21,14 +22,13 @@ export function TaskStrip() {
     list.current?.children[current - first]?.scrollIntoView({ block: "nearest", inline: "center" });
   }, [current, first]);
 
-  if (tasks.length === 0) return null;
-  const done = tasks.filter((task) => task.status === "completed").length;
+  if (!plan || tasks.length === 0) return null;
   return (
     <section className="task-strip" aria-label="Tasks">
       <p>
         <span className="eyebrow">Plan</span>
         <span>
-          {done} of {tasks.length}
+          {plan.done} of {plan.needed}
         </span>
       </p>
       <ol ref={list}>

@@ -94,6 +94,14 @@ def add_token(
     owner: Annotated[
         str, Option("--account", metavar="NAME", help="Credit what it does to this person.")
     ] = "",
+    assignee: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME",
+            help="A name or group that a worker may answer to, or *. Repeatable. "
+            "By default, only the token's name.",
+        ),
+    ] = None,
     data: Data = None,
     db: Db = None,
 ) -> None:
@@ -105,7 +113,7 @@ def add_token(
             database,
             "add a token",
             f"{name} · {role}",
-            lambda w: accounts.add_token(w, name, role, owner),
+            lambda w: accounts.add_token(w, name, role, owner, assignee or ()),
         )
     print(secret)
 
@@ -139,13 +147,16 @@ def list_tokens(data: Data = None, db: Db = None) -> None:
     from pilothouse.store import accounts
 
     with _opened(data, db) as database, database.reading() as reading:
-        rows = [(t.id, t.name, t.role, t.account) for t in accounts.every_token(reading)]
-    _print_table("ID NAME ROLE ACCOUNT", rows)
+        tokens = accounts.every_token(reading)
+    rows = [(t.id, t.name, t.role, t.account, ",".join(accounts.assignees_of(t))) for t in tokens]
+    _print_table("ID NAME ROLE ACCOUNT ASSIGNEES", rows)
 
 
 @contextmanager
 def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Iterator["Database"]:
     """Without the store's lock, so a server may be running."""
+    from sqlalchemy import inspect
+
     from pilothouse.server.settings import Settings
     from pilothouse.store.store import connect
 
@@ -153,8 +164,10 @@ def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Itera
     if isinstance(location, Path) and not (create or location.exists()):
         raise UsageError(f"There is no database at {location}. Pass the server's --data.")
     with closing(connect(location)) as database:
-        if not create and database.is_empty():
-            raise UsageError(f"{location} is empty. Pass the server's --db.")
+        if database.shared and not create:
+            with database.reading() as reading:
+                if not inspect(reading).get_table_names():
+                    raise UsageError(f"{location} is empty. Pass the server's --db.")
         database.migrate()
         yield database
 

@@ -25,7 +25,7 @@ def demo(
     settings = Settings(
         port=port,
         data=data or user_data_path("pilothouse") / "demo",
-        demo=True,
+        demo=host.start,
         open_browser=not no_browser and sys.stdout.isatty(),
     )
 
@@ -34,4 +34,4 @@ def demo(
         host.start()
         print(f"The demo is at {url}\nOnly its model is scripted. Ctrl-C ends it.", flush=True)
 
-    run.serve(settings, routers=[host.router], on_ready=begin)
+    run.serve(settings, on_ready=begin)

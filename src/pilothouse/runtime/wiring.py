@@ -55,16 +55,18 @@ class Wiring:
         session_id: str | None,
         labels: Mapping[str, object] | None,
         unsupported: Mapping[str, str],
+        run_id: str = "",
     ) -> Run:
         """A run that has begun. Its session id is the one given, else a sink's, else new."""
         session_id = session_id or self.session_id or new_id()
-        run = self.connect(Session(id=clean(str(session_id)), run_id=new_id(), agent=agent))
+        session = Session(id=clean(str(session_id)), run_id=run_id or new_id(), agent=agent)
+        run = self.connect(session)
         started = pb.RunStarted(
             input=clean(text),
             agent=agent,
-            labels={to_text(key): to_text(value) for key, value in (labels or {}).items()},
+            labels={to_text(k): to_text(v) for k, v in labels.items()} if labels else None,
             budget=self.policy.budget.limits if self.policy.budget else None,
-            unsupported=unsupported,
+            unsupported=unsupported or None,
         )
         run.begin(started)
         return run

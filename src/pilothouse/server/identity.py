@@ -1,6 +1,7 @@
 """Who is calling, as the checkpoint found before the route ran."""
 
 import getpass
+from collections.abc import Iterable
 from functools import cache
 from typing import Annotated, NamedTuple
 
@@ -30,6 +31,8 @@ class Caller(NamedTuple):
     token: str = ""
     digest: str = ""
     expires_ns: int = 0
+    #: The names and groups that it may answer to as a worker. "*" is any.
+    assignees: frozenset[str] = frozenset("*")
 
     @property
     def sender(self) -> str:
@@ -41,6 +44,13 @@ class Caller(NamedTuple):
             demoted = right in self.role.rights
             why = f"{self.account} has lost that right" if demoted else f"your role is {self.role}"
             raise Denied(403, f"This needs {_HELD_BY[right]}, and {why}.")
+
+    def require_names(self, names: Iterable[str]) -> None:
+        """Whoever answers to a name is sent its tasks, and is believed about their results."""
+        for name in () if "*" in self.assignees else names:
+            if name not in self.assignees:
+                short = name.encode()[:60].decode(errors="ignore")  # It ends a socket: 123 bytes.
+                raise Denied(403, f"'{short}' is not among the assignees of this worker token.")
 
 
 @cache

@@ -19,6 +19,7 @@ from pilothouse.server.access.keyring import REFRESH_SECONDS, Keyring
 from pilothouse.server.access.passwords import Passwords
 from pilothouse.server.agents import Agents
 from pilothouse.server.changes import Changes
+from pilothouse.server.launches.roster import observed
 from pilothouse.server.launches.service import Launches
 from pilothouse.server.live import Live
 from pilothouse.server.notices import STEP_SECONDS, Notices
@@ -48,10 +49,11 @@ class Services:
         self.reads = Reads(Folds())
         self.changes, self.notices = Changes(store), Notices(store)
         self.agents = Agents(store, self.intake)
-        self.launches = Launches(settings, store, self.intake, self.agents)
+        self.launches = Launches(settings, store, self.intake, self.agents, self.changes)
         self.live = Live(store, self.reads)
         self.relay = MountedRelay(settings.topology, store, self.intake, self.agents)
         self.upkeep = Upkeep(settings, store, self.intake)
+        self.notices.post("agents", lambda: observed(self.agents.connections))
         self.notices.post("viewers", lambda: sorted(set(self.live.viewers), key=str))
         self.notices.post(
             "dropped", lambda: [each for each in self.agents.dropped.items() if each[1]]

@@ -70,6 +70,9 @@ class Settings:
 
     @property
     def database(self) -> Location:
-        if self.db:
-            return locate(self.db)
+        return locate(self.db) if self.db else self.file
+
+    @property
+    def file(self) -> Path:
+        """The database, unless `db` names another."""
         return (self.data or user_data_path("pilothouse")).expanduser() / "pilothouse.db"

@@ -3,8 +3,10 @@
 import hashlib
 import re
 import secrets
+from collections.abc import Sequence
 from typing import Any
 
+import orjson
 from sqlalchemy import ColumnElement, Connection, Row, delete, insert, select, update
 
 from pilothouse.model.errors import UsageError
@@ -83,8 +85,15 @@ def remove(write: Write, name: str) -> None:
     _changed(write)
 
 
-def add_token(write: Write, name: str, role: Role, account: str) -> tuple[Row[Any], str]:
+def add_token(
+    write: Write, name: str, role: Role, account: str, assignees: Sequence[str] = ()
+) -> tuple[Row[Any], str]:
     """The token's row, and its secret. With no `account`, it is nobody's."""
+    answers_to = [each.strip() for each in assignees if each.strip()]
+    if role is Role.WORKER:
+        answers_to = answers_to or [name.strip()]
+    elif answers_to:
+        raise UsageError("Only a token with the worker role has assignees.")
     name, db = _checked_name(name), write.db
     if account:
         owner = get(db, account)
@@ -98,9 +107,15 @@ def add_token(write: Write, name: str, role: Role, account: str) -> tuple[Row[An
         raise Conflict(f"There are {MAX_EACH} tokens already, which is the limit.")
     secret, token_id = _new_secret(), new_id()
     row = {"id": token_id, "name": name, "account": account, "role": role.value}
+    row["assignees"] = orjson.dumps(answers_to).decode()
     db.execute(insert(tokens), row | {"digest": digest_of(secret), "created_ns": write.now_ns})
     _changed(write, "Tokens are not checked until there is an account. Add an admin first.")
     return db.execute(select(tokens).where(tokens.c.id == token_id)).one(), secret
+
+
+def assignees_of(token: Row[Any]) -> list[str]:
+    """The names and groups that a worker token may answer to."""
+    return list(orjson.loads(token.assignees))
 
 
 def revoke(write: Write, token_id: str, *, owner: str | None = None) -> Row[Any]:

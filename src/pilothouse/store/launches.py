@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, delete, select
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.store import sessions
 from pilothouse.store.dialect import among, upsert
-from pilothouse.store.schema import journal, launches
+from pilothouse.store.schema import journal, launches, runs
 from pilothouse.store.schema import sessions as sessions_table
 from pilothouse.store.writer import Write
 
@@ -32,6 +32,11 @@ def unfinished(db: Connection) -> list[list[Event]]:
     for row in db.execute(select(journal).order_by(journal.c.run_id, journal.c.sequence)):
         by_run[row.run_id].append(Event.FromString(row.data))
     return sorted(by_run.values(), key=lambda events: events[0].time_unix_nano)
+
+
+def session_of(db: Connection, run_id: str) -> str | None:
+    key = select(runs.c.session).where(runs.c.id == run_id).scalar_subquery()
+    return db.scalar(select(sessions_table.c.id).where(sessions_table.c.key == key))
 
 
 def note_latest(write: Write, author: str, session_id: str) -> None:

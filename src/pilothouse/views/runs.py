@@ -47,6 +47,9 @@ class PlanView(Shape):
     #: It only restates the goals, so there is nothing to draw.
     implicit: bool
     tasks: list[TaskView]
+    #: How many are completed, of those that were neither replaced nor found to be needless.
+    done: int
+    needed: int
 
 
 class RunView(Shape):
@@ -98,12 +101,15 @@ def run_view(run_id: str, status: SessionStatus, fold: RunFold) -> RunView:
 
 def _plan(fold: RunFold) -> PlanView:
     plan = fold.session.plan
+    done = sum(task.status is TaskStatus.COMPLETED for task in plan.tasks)
     return PlanView(
         id=plan.id,
         summary=plan.summary,
         revision_index=plan.revision_index,
         implicit=plan.implicit,
         tasks=[_task(task, fold) for task in plan.tasks],
+        done=done,
+        needed=done + len(fold.session.unmet()),
     )
 
 

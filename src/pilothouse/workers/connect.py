@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import signal
 import sys
 import threading
@@ -36,7 +37,9 @@ async def work_for(
             tell(f"{offer.name} is on call at {address}.")
             reason = await Shift(runner, offer, transport).work()
             if "worker token" in reason:
-                raise UsageError(f"{address} refused this worker. {reason}")
+                names = shlex.join(f"--assignee={name}" for name in (offer.name, *offer.groups))
+                make = f"pilothouse token add NAME --role worker {names}"
+                raise UsageError(f"{address} refused this worker. {reason} Make one with `{make}`.")
             told, news = "", f"Lost {address}: {reason.rstrip('.')}."
         if news != told:
             tell(f"{news} Trying again.")

@@ -31,8 +31,11 @@ class Fields(BaseModel):
     @classmethod
     def _known(cls, given: Any) -> Any:
         """A field with no value counts as left out."""
-        if not isinstance(given, dict):
+        if isinstance(given, cls | bytes):
             return given
+        if not isinstance(given, dict):
+            known = ", ".join(cls.model_fields)
+            raise ValueError(f"{shorten(repr(given), 50)} must be fields with values: {known}")
         for name in given:
             if name not in cls.model_fields:
                 hint = suggestion(str(name).lower(), cls.model_fields)

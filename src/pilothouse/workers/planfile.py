@@ -1,5 +1,6 @@
 """Reads a launch from a YAML file."""
 
+import re
 from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -18,6 +19,8 @@ _PASTED = {
     b"\n\t": " Indent with spaces, not tabs.",
     "\N{NO-BREAK SPACE}".encode(): " The file has no-break spaces. Replace them with plain ones.",
 }
+_PROSE = ("prompt", "title", "description")
+_TAG = re.compile(r"[ \t]*(#[^\s#]\S{0,30})")
 
 
 class _Loader(yaml.SafeLoader):
@@ -31,12 +34,26 @@ class _Loader(yaml.SafeLoader):
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set[Hashable]()
-        for key, _ in node.value:
+        for key, value in node.value:
             if isinstance(key, yaml.ScalarNode) and key.value in seen:
                 problem = f"{key.value!r} is given twice"
                 raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
             seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+            if key.value in _PROSE:
+                _check_whole(value)
         return node
+
+
+def _check_whole(words: yaml.Node) -> None:
+    """YAML would read `Fix bug #12` as `Fix bug`, and the agent would never know."""
+    end = words.end_mark
+    bare = isinstance(words, yaml.ScalarNode) and not words.style
+    if bare and (cut := _TAG.match(end.buffer or "", end.pointer)):
+        problem = (
+            f"{cut[1]!r} would begin a comment. To keep it, put the text in quotes. "
+            "If it is a comment, put a space after the #"
+        )
+        raise yaml.MarkedYAMLError(problem=problem, problem_mark=end)
 
 
 def read_order(path: Path) -> Order:

@@ -41,7 +41,8 @@ class Keyring:
     async def identify(self, secret: str) -> Caller:
         """Whose secret it is. Raises `Denied`, or `Unavailable` if that can't be known now."""
         digest = accounts.digest_of(secret)
-        if (secret and not self._holder(digest)) or self._store.writer.counters[Counter.ACCESS] > self._version:  # Another process may have just made it.
+        changed = self._store.writer.counters[Counter.ACCESS] > self._version
+        if changed or (secret and not self._holder(digest)):  # It may have just been made.
             await self.refresh()
         if not (caller := self._holder(digest)):
             stale = "That token or sign-in is not valid. It may have been revoked."
@@ -99,5 +100,7 @@ class Keyring:
             role, name = Role(token.role), token.account or f"token {token.name}"
             # Demoting a person demotes their tokens.
             rights = role.rights & roles.get(token.account, role).rights
-            callers.append(Caller(name, role, rights, token.account, token.name, token.digest))
+            caller = Caller(name, role, rights, token.account, token.name, token.digest)
+            only = frozenset(accounts.assignees_of(token))
+            callers.append(caller._replace(assignees=only or caller.assignees))
         return version, {caller.digest: caller for caller in callers}

@@ -75,6 +75,7 @@ RULES = [
     Rule("DELETE", _API + "/profiles/{agent}", ACT, "delete a profile"),
     Rule("POST", _API + "/launches", ACT, "launch a run"),
     Rule("POST", "/run_agent_stream", ACT, "launch a run"),
+    Rule("POST", _API + "/demo/start", ACT, "launch a run"),
     Rule("PATCH", _API + "/queue/{run}/{task}", ACT, "change a task"),
     Rule("POST", _ALERTS + "/rules", ACT, "add an alert rule"),
     Rule("PUT", _ALERTS + "/rules/{rule}", ACT, "change an alert rule"),

@@ -5,7 +5,7 @@ import atexit
 import logging
 import multiprocessing
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -13,9 +13,9 @@ from pilothouse.client.transport import Disconnected
 from pilothouse.model.errors import UsageError
 from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
 from pilothouse.runtime.waiting import promise
+from pilothouse.server.launches.seats import Seat, Seats
 from pilothouse.workers.connect import Pipe, work_as_child
-from pilothouse.workers.pool import Pool, Worker
-from pilothouse.workers.protocol import About, Message, Offer, read_from_worker
+from pilothouse.workers.protocol import About, Offer, read_from_worker
 
 log = logging.getLogger(__name__)
 
@@ -43,9 +43,9 @@ class Hosted:
         assert isinstance(offer, Offer)
         self.offer, self.name = offer, self.name or offer.name
 
-    async def run(self, pool: Pool) -> None:
+    async def run(self, seats: Seats, *, first: bool) -> None:
         while True:
-            await self._serve(pool)
+            await self._serve(seats, first)
             self.close()
             log.warning("The process of %s has ended, and is started again.", self._target)
             tries = 0
@@ -79,25 +79,38 @@ class Hosted:
     def _receive(self) -> Offer | About:
         return read_from_worker(AgentFrame.FromString(self._pipe.receive() or b"").work)
 
-    async def _serve(self, pool: Pool) -> None:
+    async def _serve(self, seats: Seats, first: bool) -> None:
         loop, pipe = asyncio.get_running_loop(), self._pipe
 
-        def send(message: Message) -> None:  # A child that is not reading must not block the loop.
-            sender.submit(pipe.send, ServerFrame(work=message.encode()).SerializeToString())
+        def send(
+            frame: ServerFrame,
+        ) -> None:  # A child that is not reading must not block the loop.
+            sender.submit(pipe.send, frame.SerializeToString())
 
         def listen() -> None:
             with suppress(Disconnected, RuntimeError):  # The latter: the loop has closed.
                 while isinstance(message := self._receive(), About):
-                    loop.call_soon_threadsafe(worker.hear, message)
+                    loop.call_soon_threadsafe(seats.hear, seat, message)
 
         offer = self.offer.model_copy(update={"name": self.name})
-        sender, worker = ThreadPoolExecutor(1), Worker(offer, send, hosted=True)
-        pool.join(worker)
+        sender, seat = ThreadPoolExecutor(1), Seat(offer, send, hosted=True, first=first)
+        seats.join(seat)
         try:
             await _in_thread(listen)
         except ValueError:
             log.exception("The process of %s sent what no worker sends.", self._target)
-        pool.leave(worker)
+        seats.leave(seat)
+
+
+def host(targets: Sequence[str], slots: int) -> list[Hosted]:
+    """Once they have all loaded. Raises `UsageError`."""
+    children = [Hosted(target, slots) for target in targets]
+    named: dict[str, str] = {}
+    for hosted, target in zip(children, targets, strict=True):
+        hosted.wait_until_loaded()
+        if named.setdefault(hosted.offer.name, target) != target:
+            hosted.name = target  # Two different agents must not share their tasks.
+    return children
 
 
 async def _in_thread(work: Callable[[], None]) -> None:

@@ -17,7 +17,7 @@ class Progress(SpanSink):
 
     def __init__(self, show: Callable[[str], None], quote: Callable[[str], str]) -> None:
         self._quote, self._closed = quote, False
-        self._lines: Queue[tuple[str, str, str]] = Queue(1000)
+        self._lines: Queue[tuple[str, str, str] | None] = Queue(1000)
         #: Milliseconds by agent, by trace.
         self._times: defaultdict[bytes, Counter[str]] = defaultdict(Counter)
         #: The agent of each open agent span.
@@ -51,6 +51,8 @@ class Progress(SpanSink):
 
     async def close(self) -> None:
         self._closed = True
+        with suppress(Full):
+            self._lines.put_nowait(None)
 
     def _say(self, session_id: str, what: str, words: str) -> None:
         if not self._closed:
@@ -58,7 +60,6 @@ class Progress(SpanSink):
                 self._lines.put_nowait((session_id, what, shorten(words, 5000)))
 
     def _print(self, show: Callable[[str], None]) -> None:
-        while True:
-            session_id, what, words = self._lines.get()
+        for session_id, what, words in iter(self._lines.get, None):
             quoted = shorten(self._quote(words), 160)
             show(f"[{session_id}] {what}{': ' * bool(quoted)}{quoted}")

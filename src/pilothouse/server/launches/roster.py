@@ -1,20 +1,23 @@
 """Who is connected and what each is doing, and what waits for them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from heapq import nsmallest
-from typing import Literal
+from operator import itemgetter
+from typing import Any, Literal
 
 from sqlalchemy import Connection as Database
 from sqlalchemy import select
 
+from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.spans import SpanKind
+from pilothouse.runtime.run import Run
 from pilothouse.server.agents import Connection
-from pilothouse.server.launches.service import Launches
 from pilothouse.store.dialect import among
 from pilothouse.store.schema import runs, sessions
 from pilothouse.views.shape import Page, Shape, millis
-from pilothouse.workers.pool import Worker
+from pilothouse.workers.pool import Pool, Worker
 from pilothouse.workers.remote import RemoteAgent
+from pilothouse.workers.scheduler import QueueingScheduler
 
 Quote = Callable[[str], str]
 
@@ -64,7 +67,17 @@ class Queue(Page[QueuedTask]):
     total: int
 
 
-def worker_view(worker: Worker, quote: Quote) -> AgentView:
+class Roster(Shape):
+    workers: list[AgentView]
+
+
+def roster(pool: Pool, quote: Quote) -> Roster:
+    """Those on call, then those that were lately lost in the middle of a task."""
+    workers = [*pool.workers.values(), *reversed(pool.lost)]
+    return Roster(workers=[_worker_view(worker, quote) for worker in workers])
+
+
+def _worker_view(worker: Worker, quote: Quote) -> AgentView:
     offer = worker.offer
     return AgentView(
         id=worker.id,
@@ -98,8 +111,23 @@ def _work_view(agent: RemoteAgent, lost: bool, quote: Quote) -> WorkView:
     )
 
 
-def observed_views(db: Database, connections: list[Connection]) -> list[AgentView]:
-    claimed = {run_id for connection in connections for run_id in connection.run_ids}
+def observed(connections: Iterable[Connection]) -> list[dict[str, Any]]:
+    """This replica's agents that run their own work, as a notice."""
+    return [
+        {
+            "id": connection.client_id,
+            "name": connection.name,
+            "framework": connection.framework,
+            "connected_ms": connection.connected_ns / 1e6,
+            "run_ids": sorted(connection.run_ids),
+        }
+        for connection in sorted(connections, key=lambda each: each.connected_ns)
+        if connection.client_id
+    ]
+
+
+def observed_views(db: Database, agents: list[dict[str, Any]]) -> list[AgentView]:
+    claimed = {run_id for agent in agents for run_id in agent["run_ids"]}
     query = (
         select(runs.c.id, sessions.c.id, sessions.c.title, runs.c.status, runs.c.started_ns)
         .join(sessions, sessions.c.key == runs.c.session)
@@ -109,23 +137,22 @@ def observed_views(db: Database, connections: list[Connection]) -> list[AgentVie
         run: WorkView(session_id=session, run_id=run, title=title, status=now, started_ms=ns / 1e6)
         for run, session, title, now, ns in db.execute(query)
     }
+    # One that has moved to another replica is listed by both for a while.
+    latest = {agent["id"]: agent for agent in sorted(agents, key=itemgetter("connected_ms"))}
     return [
         AgentView(
-            id=connection.client_id,
-            name=connection.name,
+            **agent,
             kind="observed",
             groups=[],
-            framework=connection.framework,
-            connected_ms=connection.connected_ns / 1e6,
-            work=[work[run_id] for run_id in sorted(connection.run_ids) if run_id in work],
+            work=[work[run_id] for run_id in agent["run_ids"] if run_id in work],
         )
-        for connection in connections
+        for agent in latest.values()
     ]
 
 
-def queue_view(launches: Launches, limit: int, offset: int, quote: Quote) -> Queue:
+def queue_view(runs: Iterable[Run], pool: Pool, limit: int, offset: int, quote: Quote) -> Queue:
     """In the order in which it would start, and after that what is not ready."""
-    waiting, names = list(launches.waiting()), launches.pool.names()
+    waiting, names = list(_waiting(runs)), pool.names()
     first = nsmallest(offset + limit, waiting, key=lambda each: (not each[2], -each[1].priority))
     items = []
     for run, task, ready_ns in first[offset:]:
@@ -145,3 +172,12 @@ def queue_view(launches: Launches, limit: int, offset: int, quote: Quote) -> Que
         )
     following = str(offset + limit) if offset + limit < len(waiting) else None
     return Queue(items=items, next_cursor=following, total=len(waiting))
+
+
+def _waiting(runs: Iterable[Run]) -> Iterator[tuple[Run, Task, int | None]]:
+    """Each pending task, and since when it has needed only a worker."""
+    for run in runs:
+        queueing = run.driver if isinstance(run.driver, QueueingScheduler) else None
+        for task in run.session.plan.tasks:
+            if task.status is TaskStatus.PENDING:
+                yield run, task, queueing.ready_since(task) if queueing else None

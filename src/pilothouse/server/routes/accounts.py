@@ -16,6 +16,7 @@ from pilothouse.server.services import Server
 from pilothouse.store import accounts, audit
 from pilothouse.store.errors import Conflict
 from pilothouse.views.shape import Page, Shape, page_of
+from pilothouse.workers.order import Name
 
 router = APIRouter(prefix="/api/v1", tags=["Accounts"])
 
@@ -24,12 +25,17 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class TokenRequest(_Strict):
+class _Named(_Strict):
     name: str = Field(max_length=200)
     role: Role
 
 
-class AccountRequest(TokenRequest):
+class TokenRequest(_Named):
+    #: The names and groups that a worker may answer to, or "*". By default, only `name`.
+    assignees: list[Name] = Field(default=[], max_length=200)
+
+
+class AccountRequest(_Named):
     password: str
 
 
@@ -48,6 +54,7 @@ class TokenView(AccountView):
     id: str
     #: Empty if it was made on the command line, for nobody.
     account: str
+    assignees: list[str]
 
 
 class NewToken(TokenView):
@@ -108,17 +115,17 @@ def list_tokens(
     owner = _reach(caller)
     with server.store.snapshot() as db:
         rows = [row for row in accounts.every_token(db) if owner in (None, row.account)]
-    return page_of([TokenView(**_fields(row)) for row in rows], limit, cursor)
+    return page_of([TokenView(**_token_fields(row)) for row in rows], limit, cursor)
 
 
 @router.post("/tokens", status_code=201)
 async def add_token(server: Server, caller: Calling, body: TokenRequest) -> NewToken:
     """It is yours, and can't have a right that you lack."""
-    mention(body.name, body.role)
+    mention(body.name, body.role, ", ".join(body.assignees))
     _reach(caller)
-    job = partial(accounts.add_token, name=body.name, role=body.role, account=caller.account)
+    job = partial(accounts.add_token, **dict(body), account=caller.account)
     row, secret = await server.keyring.change(job)
-    return NewToken(**_fields(row), token=secret)
+    return NewToken(**_token_fields(row), token=secret)
 
 
 @router.delete("/tokens/{token_id:id}", status_code=204)
@@ -146,6 +153,10 @@ def _reach(caller: Caller) -> str | None:
     if caller.token:  # Or a stolen token could outlive its revocation.
         raise Denied(403, "Only an admin's token can manage tokens. Sign in instead.")
     return caller.account
+
+
+def _token_fields(row: Row[Any]) -> dict[str, Any]:
+    return _fields(row) | {"assignees": accounts.assignees_of(row)}
 
 
 def _fields(row: Row[Any]) -> dict[str, Any]:

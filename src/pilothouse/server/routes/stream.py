@@ -21,6 +21,7 @@ from pilothouse.otlp.values import as_dict
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import AnswerRequest
 from pilothouse.server.routes.approvals import answer_approval
+from pilothouse.server.routes.launches import Key
 from pilothouse.server.services import Server
 from pilothouse.store import blocks, controls, launches, runs, schema, sessions, spans
 from pilothouse.store.controls import ApprovalState
@@ -81,13 +82,13 @@ class _Latest:
 
 
 @router.post("/run_agent_stream")
-async def run_agent_stream(server: Server, author: Author, body: Prompt, reply: Response) -> Said:
+async def run_agent_stream(
+    server: Server, author: Author, body: Prompt, reply: Response, key: Key = ""
+) -> Said:
     """Launches on the server's first `--agent`. The `Location` header names the session."""
-    if not (agent := server.launches.first_hosted):
-        raise Conflict("This server hosts no agent. Start it with --agent MODULE:OBJECT.")
-    order = Order(prompt=body.prompt, session_id=body.session_id, assignee=agent)
-    run = await server.launches.launch(order, author)
-    reply.headers["Location"] = f"api/v1/sessions/{quote(run.session.id, safe='')}"
+    order = Order(prompt=body.prompt, session_id=body.session_id)
+    run = await server.launches.launch(order, author, key, hosted_only=True)
+    reply.headers["Location"] = f"api/v1/sessions/{quote(run.session_id, safe='')}"
     return Said(message="Agent stream started")
 
 
