@@ -10,7 +10,7 @@ import time
 from collections.abc import Collection
 from functools import partial
 
-from sqlalchemy import ColumnElement, Connection, Table, delete, insert, select
+from sqlalchemy import ColumnElement, Connection, Table, delete, exists, insert, select
 
 from pilothouse.ingest.indexing import Indexer
 from pilothouse.store import blocks, rollups, runs, schema, sessions
@@ -38,6 +38,8 @@ def remove_sessions(write: Write, keys: Collection[int]) -> None:
     rollups.retract(db, run_keys)
     for table in _tables_by("run"):
         db.execute(delete(table).where(table.c.run.in_(run_keys)))
+    sent = select(schema.controls.c.key).where(among(schema.controls.c.session, keys))
+    db.execute(delete(schema.receipts).where(schema.receipts.c.control.in_(sent)))  # the relay's
     for table in _tables_by("session"):
         db.execute(delete(table).where(among(table.c.session, keys)))
     db.execute(delete(schema.sessions).where(among(schema.sessions.c.key, keys)))
@@ -51,7 +53,7 @@ def remove_traces(write: Write, which: ColumnElement[bool]) -> None:
     for table in _tables_by("trace"):
         if table is not erasures:
             db.execute(delete(table).where(table.c.trace.in_(keys)))
-    db.execute(delete(blobs).where(blobs.c.digest.not_in(select(blob_uses.c.digest))))
+    db.execute(delete(blobs).where(~exists().where(blob_uses.c.digest == blobs.c.digest)))
     ranges = select(traces.c.key, traces.c.first_block, traces.c.last_block).where(which)
     db.execute(insert(erasures).from_select(list(erasures.c), ranges))
     db.execute(delete(traces).where(which))

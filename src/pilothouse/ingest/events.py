@@ -49,6 +49,8 @@ def flaw(event: Event) -> str:
     """Why this event can't be stored; empty if it can."""
     if not 0 < len(event.run_id) <= 256 or "\0" in event.run_id:
         return "its run_id must have from 1 to 256 characters"
+    if len(event.approval_requested.id) > 256:
+        return "its request's id has over 256 characters"
     if max(event.sequence, event.time_unix_nano) > _MAX_INT:
         return "its sequence or its time is out of range"
     return ""

@@ -95,16 +95,21 @@ class Following(Generic[F]):
         return self._busy() and self.backlog < MAX_BACKLOG // 2
 
     def _step(self, follower: F) -> bool:
-        found: list[Block] = []
         # A short step during a burst keeps the wait of the next request short too.
-        records, size = 1 if self._yields() else STEP_RECORDS, STEP_BYTES
+        records = 1 if self._yields() else STEP_RECORDS
         with self.turn:
-            with self._store.snapshot() as db:
-                for block in blocks.after(db, follower.position):
-                    found.append(block)
-                    records, size = records - len(block.owners), size - len(block.data)
-                    if records <= 0 or size <= 0:
-                        break
-            if found:
+            if found := next_blocks(self._store, follower.position, records):
                 follower.follow(found)
         return bool(found)
+
+
+def next_blocks(store: Store, position: int, records: int = STEP_RECORDS) -> list[Block]:
+    """One step's worth of those after `position`."""
+    found, size = [], STEP_BYTES
+    with store.snapshot() as db:
+        for block in blocks.after(db, position):
+            found.append(block)
+            records, size = records - len(block.owners), size - len(block.data)
+            if records <= 0 or size <= 0:
+                break
+    return found
