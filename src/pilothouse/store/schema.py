@@ -395,6 +395,15 @@ shares = Table(
     *_required(LargeBinary, "data"),
 )
 
+sightings = Table(
+    "sightings",
+    metadata,
+    *_required(Words, "topic"),
+    *_numbers("minute", "trace"),
+    PrimaryKeyConstraint("topic", "minute", "trace"),
+    Index("sightings_by_trace", "trace"),
+)
+
 alert_rules = Table(
     "alert_rules",
     metadata,

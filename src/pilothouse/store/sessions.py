@@ -13,6 +13,7 @@ from pilothouse.store.errors import NotFound
 from pilothouse.store.paging import Rows, page
 from pilothouse.store.schema import sessions, tags, traces
 from pilothouse.store.search import SearchIndex, shard_of, terms
+from pilothouse.store.sightings import sessions_with
 
 _FEW_MATCHES = 2000
 _LEADING_PAGES = 4
@@ -32,6 +33,8 @@ class Filters:
     tags: Sequence[str] = ()
     since_ns: int | None = None
     until_ns: int | None = None
+    #: A topic of `sightings`, seen in that period.
+    having: str = ""
 
 
 def find(db: Connection, session_id: str) -> Row[Any] | None:
@@ -68,6 +71,9 @@ def search(
         query = query.where(sessions.c.last_ns >= filters.since_ns)
     if filters.until_ns is not None:
         query = query.where(sessions.c.started_ns < filters.until_ns)
+    if filters.having:
+        seen = sessions_with(filters.having, filters.since_ns, filters.until_ns)
+        query = query.where(sessions.c.key.in_(seen))
     paged = partial(page, db, order=_ORDER, cursor=cursor, descending=True)
     if not (words := terms(filters.text)):
         return paged(query, limit=limit)

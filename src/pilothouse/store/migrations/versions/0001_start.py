@@ -375,6 +375,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("owner"),
     )
     op.create_table(
+        "sightings",
+        _text("topic"),
+        _number("minute"),
+        _number("trace"),
+        sa.PrimaryKeyConstraint("topic", "minute", "trace"),
+    )
+    op.create_index("sightings_by_trace", "sightings", ["trace"])
+    op.create_table(
         "guesses",
         sa.Column("key", WHOLE, primary_key=True, autoincrement=False),
         _number("time_ns"),
