@@ -13,34 +13,45 @@ from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
 from pilothouse.store import counters, schema, sessions
 from pilothouse.store.errors import CannotOpen, Conflict, Unavailable
+from pilothouse.store.location import locate
 from pilothouse.store.schema import metadata
 from pilothouse.store.search import SHARD_RECORDS
 from pilothouse.store.store import Store
+from tests.support.postgres import sql
 
-
-@pytest.fixture
-def store(tmp_path):
-    with closing(Store(tmp_path / "p.db")) as opened:
-        yield opened
+LATER = "CREATE TABLE alembic_version AS SELECT '9999' AS version_num"
 
 
 def test_the_migrations_build_the_schema(store):
+    def compared(item, name, kind, *_):
+        """Not the search index, nor a constraint that the schema keeps for SQLite."""
+        for_sqlite = kind == "unique_constraint" and item.table.name == "sessions"
+        return name != "search_1" and not (store.shared and for_sqlite)
+
     with store.snapshot() as db:
-        assert compare_metadata(MigrationContext.configure(db), metadata) == []
+        context = MigrationContext.configure(db, opts={"include_object": compared})
+        assert compare_metadata(context, metadata) == []
 
 
 @pytest.mark.parametrize(
     ("script", "cause"),
     [
-        ("CREATE TABLE alembic_version AS SELECT '9999' AS version_num", "a later Pilothouse"),
-        ("CREATE TABLE invoices (id)", "another program"),
+        (f"{LATER}; CREATE TABLE counters (name text)", "a later Pilothouse"),
+        (LATER, "another program"),
+        ("CREATE TABLE invoices (id text)", "another program"),
     ],
 )
-def test_a_database_that_is_not_ours_to_change_is_refused(tmp_path, script, cause):
-    with closing(sqlite3.connect(tmp_path / "p.db")) as db:
-        db.execute(script)
+def test_a_database_that_is_not_ours_to_change_is_refused(
+    request, tmp_path, database, script, cause
+):
+    if database == "sqlite":
+        with closing(sqlite3.connect(place := tmp_path / "p.db")) as db:
+            db.executescript(script)
+    else:
+        sql(url := request.getfixturevalue("postgres").database(migrated=False), script)
+        place = locate(url)
     with pytest.raises(CannotOpen, match=cause):
-        Store(tmp_path / "p.db")
+        Store(place)
 
 
 def test_search_looks_past_the_shards_of_the_latest_sessions(store):
@@ -53,10 +64,11 @@ def test_search_looks_past_the_shards_of_the_latest_sessions(store):
             ):
                 row = {c.name: c.type.python_type() for c in table.c} | known | {"key": n}
                 write.db.execute(table.insert().values(row))
-            store.search.add(block, {n: "common rare" if n in (1, 9) else "common"})
         write.db.execute(schema.traces.update().values(last_block=schema.traces.c.first_block))
 
     store.writer.submit(add).result()
+    for n in range(1, 11):
+        store.search.add(n * SHARD_RECORDS, {n: "common rare" if n in (1, 9) else "common"})
     with store.snapshot() as db:
         for text, expected in (("common", ["s10", "s9"]), ("common rare", ["s9", "s1"])):
             rows, _ = sessions.search(db, store.search, sessions.Filters(text), 2, None)

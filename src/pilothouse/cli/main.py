@@ -9,6 +9,7 @@ from pilothouse.cli import (
     accounts,
     calibrate,
     connect,
+    db,
     demo,
     flow,
     relay,
@@ -40,6 +41,7 @@ app.command()(transfer.export)
 app.command("import")(transfer.import_)
 app.add_typer(accounts.account, name="account")
 app.add_typer(accounts.token, name="token")
+app.add_typer(db.db, name="db")
 
 
 def _print_version(asked: bool) -> None:

@@ -41,8 +41,8 @@ def cost(session: dict[str, Any]) -> str:
     return shown + "+" * bool(session["unpriced_calls"])
 
 
-def progress() -> "Progress":
-    """A bar for bytes, on standard error and only if that is a terminal."""
+def progress(*, of_bytes: bool = True) -> "Progress":
+    """A bar on standard error and only if that is a terminal."""
     from rich import progress as bars
     from rich.console import Console
 
@@ -50,7 +50,7 @@ def progress() -> "Progress":
     return bars.Progress(
         bars.TextColumn("{task.description}", markup=False),
         bars.BarColumn(),
-        bars.DownloadColumn(),
+        bars.DownloadColumn() if of_bytes else bars.TaskProgressColumn(),
         bars.TimeRemainingColumn(),
         console=console,
         transient=True,

@@ -48,10 +48,6 @@ class Database(ABC):
         """Bring the schema up to date, or raise `CannotOpen`."""
 
     @abstractmethod
-    def is_empty(self) -> bool:
-        """Whether it has no tables."""
-
-    @abstractmethod
     def search_index(self) -> SearchIndex: ...
 
     @abstractmethod
@@ -76,7 +72,3 @@ class Database(ABC):
 def driver_error(error: BaseException) -> BaseException:
     """Unlike SQLAlchemy's wrapper, it does not repeat the statement and its parameters."""
     return error.orig or error if isinstance(error, DBAPIError) else error
-
-
-def compact(engine):  # type: ignore[no-untyped-def]
-    return engine.compact()

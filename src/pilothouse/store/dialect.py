@@ -15,7 +15,8 @@ from sqlalchemy import (
     bindparam,
     select,
 )
-from sqlalchemy.dialects.postgresql import insert  # SQLite compiles its ON CONFLICT too.
+from sqlalchemy.dialects import sqlite
+from sqlalchemy.dialects.postgresql import insert, psycopg  # SQLite compiles this `insert` too.
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
@@ -27,6 +28,7 @@ __all__ = ["Statement", "among", "insert", "json_list", "listed", "lookup", "ups
 
 #: Rows in one statement. SQLite's driver gives up the GIL for each, and may wait to get it back.
 _SQLITE_ROWS = 32
+_POSITIONAL = {"sqlite": sqlite.dialect(), "postgresql": psycopg.dialect(paramstyle="format")}
 
 
 class Statement:
@@ -54,7 +56,7 @@ class Statement:
 
     def _sql(self, db: Connection) -> str:
         if (name := db.dialect.name) not in self._compiled:
-            self._compiled[name] = str(self._statement.compile(dialect=db.dialect))
+            self._compiled[name] = str(self._statement.compile(dialect=_POSITIONAL[name]))
         return self._compiled[name]
 
 
@@ -95,7 +97,7 @@ def listed(values: Iterable[str | int]) -> str:
 
 
 def among(column: ColumnElement[Any], values: Iterable[str | int] = ()) -> ColumnElement[bool]:
-    """`column IN values`, with no limit on their number."""
+    """`column IN values`, with no limit on their number. They must hold no NUL."""
     return _Among(column, bindparam(None, listed(values), Text)).as_comparison(1, 2)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import Connection
 
@@ -13,10 +13,13 @@ from pilothouse.model.errors import MissingExtra
 from pilothouse.store.database import Database
 from pilothouse.store.errors import Unavailable
 from pilothouse.store.leases import Lease
-from pilothouse.store.location import Location
+from pilothouse.store.location import Location, PostgresUrl
 from pilothouse.store.sqlite import files
 from pilothouse.store.sqlite.database import Sqlite
 from pilothouse.store.writer import Write, Writer
+
+if TYPE_CHECKING:
+    from pilothouse.store.postgres.database import Postgres
 
 T = TypeVar("T")
 
@@ -26,13 +29,15 @@ WRITE_DEADLINE = 8.0
 
 def connect(location: Location) -> Database:
     """The database as it is, which a server may be using. Raises `CannotOpen`."""
-    if isinstance(location, Path):
-        return Sqlite(location)
+    return Sqlite(location) if isinstance(location, Path) else connect_postgres(location)
+
+
+def connect_postgres(url: PostgresUrl) -> "Postgres":
     if not find_spec("psycopg"):
         raise MissingExtra("PostgreSQL", "postgres")
     from pilothouse.store.postgres.database import Postgres
 
-    return Postgres(location)
+    return Postgres(url)
 
 
 class Store:
@@ -43,13 +48,11 @@ class Store:
             if isinstance(location, Path):
                 stack.callback(files.claim(location, "Stop it, or pass --data.").release)
             self.database = database = connect(location)
-            self.engine = database
             stack.callback(database.close)
             database.migrate()
             #: Whether other replicas may be using it too.
             self.shared = database.shared
             self.search = database.search_index()
-            self.search.engine = self.search  # type: ignore[attr-defined]
             stack.callback(self.search.close)
             self._locks = database.locks()
             stack.callback(self._locks.close)

@@ -1,11 +1,11 @@
 """Inserting many rows in one statement, with an array for each column."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table
+from sqlalchemy import ColumnElement, Connection, Table
 
 from pilothouse.store.postgres.values import array, bytea_array
 
@@ -30,15 +30,15 @@ class Upsert:
     """It has the effect of inserting the rows one by one."""
 
     def __init__(self, table: Table, update: Sequence[str] = ()) -> None:
-        self._types = [_TYPES[column.type.python_type] for column in table.c]
+        self._types = column_types(table)
         self._key = itemgetter(*map(list(table.c).index, table.primary_key)) if update else None
         arrays = ", ".join(f"unnest(%s::{kind}[])" for kind in self._types)
         conflict = "DO NOTHING"
         if update:
             changes = ", ".join(f'"{name}" = excluded."{name}"' for name in update)
-            conflict = f"({_names(list(table.primary_key))}) DO UPDATE SET {changes}"
+            conflict = f"({column_names(table.primary_key)}) DO UPDATE SET {changes}"
         self._sql = (
-            f"INSERT INTO {table.name} ({_names(list(table.c))}) SELECT {arrays} "
+            f"INSERT INTO {table.name} ({column_names(table.c)}) SELECT {arrays} "
             f"ON CONFLICT {conflict}"
         )
 
@@ -65,5 +65,9 @@ class Upsert:
         return list(rounds.values())
 
 
-def _names(columns: Sequence[Column[Any]]) -> str:
+def column_types(table: Table) -> list[str]:
+    return [_TYPES[column.type.python_type] for column in table.c]
+
+
+def column_names(columns: Iterable[ColumnElement[Any]]) -> str:
     return ", ".join(f'"{column.name}"' for column in columns)

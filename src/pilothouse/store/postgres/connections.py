@@ -113,7 +113,6 @@ class Pool:
         self._engine: Engine = create_engine(
             "postgresql+psycopg://",
             creator=lambda: connect(url, settings),
-            paramstyle="format",
             use_native_hstore=False,
             pool_size=size,
             max_overflow=0,

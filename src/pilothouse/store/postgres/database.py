@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager
 
 import psycopg
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
 from pilothouse.store import counters, migrate, schema
@@ -84,10 +84,6 @@ class Postgres(Database):
     def upgrade(self, db: Connection) -> None:
         migrate.upgrade(db, self.location)
         search.create(db)
-
-    def is_empty(self) -> bool:
-        with self.reading() as db:
-            return not inspect(db).get_table_names()
 
     def search_index(self) -> search.PostgresSearch:
         self._search = search.PostgresSearch(self.location, self._names)

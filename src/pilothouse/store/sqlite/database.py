@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection
 
 from pilothouse.store import counters, migrate
-from pilothouse.store.counters import Counters
+from pilothouse.store.counters import Counter, Counters
 from pilothouse.store.database import Database, Turn, driver_error
 from pilothouse.store.errors import DatabaseFault
 from pilothouse.store.leases import Locks
@@ -52,13 +52,12 @@ class Sqlite(Database):
         with files.opening(self.location), self.reading() as db:
             migrate.upgrade(db, self.location)
 
-    def is_empty(self) -> bool:
-        with self.reading() as db:
-            return not inspect(db).get_table_names()
-
     def search_index(self) -> SqliteSearch:
-        with files.opening(self.location):
-            return SqliteSearch(files.search_path(self.location))
+        with files.opening(self.location), self.reading() as db:
+            index = SqliteSearch(files.search_path(self.location))
+            if index.position > counters.read(db)[Counter.RECORDS]:  # The tables are older.
+                index.clear()
+        return index
 
     def locks(self) -> Locks:
         return Locks()
