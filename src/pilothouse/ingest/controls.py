@@ -34,7 +34,7 @@ _STAGES = {ControlState.QUEUED: Stage.QUEUED, ControlState.DELIVERED: Stage.DELI
 RECEIPTS = (
     select(receipts, runs_table.c.sender, controls_table.c.exact.is_not(None).label("secret"))
     .join(controls_table, controls_table.c.key == receipts.c.control)
-    .join(runs_table, runs_table.c.key == receipts.c.run)
+    .outerjoin(runs_table, runs_table.c.key == receipts.c.run)
 )
 _RECEIPT = RECEIPTS.where(
     controls_table.c.id == bindparam("control_id"), runs_table.c.id == bindparam("run_id")
@@ -93,8 +93,8 @@ def send(write: Write, session_id: str, control: Sealed) -> StoredControl:
             # Any token can start a run in any session, and must not overhear steers that way.
             first = min(chosen, key=lambda run: run.key)
             chosen = [run for run in chosen if run.sender == first.sender]
-        _queue(write, session.key, control, [run.key for run in chosen])
-    return controls.get(write.db, session.key, control.id)
+        queue(write, session.key, control, [run.key for run in chosen])
+    return controls.get(write.db, session_id, control.id)
 
 
 def answer(write: Write, approval_id: str, control: Sealed) -> Row[Any]:
@@ -111,7 +111,7 @@ def answer(write: Write, approval_id: str, control: Sealed) -> Row[Any]:
         raise Conflict("This request already has a different answer.")
     if state != ApprovalState.PENDING:
         raise Conflict(f"This request is {state}, so it can no longer be answered.")
-    key = _queue(write, request.session, control, [request.run])
+    key = queue(write, request.session, control, [request.run])
     restate(write, [request], state=ApprovalState.ANSWERED, control=key)
     return controls.approval(write.db, approval_id)
 
@@ -161,7 +161,7 @@ def _author(message: bytes) -> str:
     return str(orjson.loads(message).get("author", ""))
 
 
-def _queue(write: Write, session: int, control: Sealed, run_keys: list[int]) -> int:
+def queue(write: Write, session: int, control: Sealed, run_keys: list[int]) -> int:
     key, now = write.new_key(), write.now_ns
     row = (key, control.id, session, now, now, write.version)
     ADD_CONTROL.run_many(write.db, [(*row, control.masked, control.exact, control.digest)])

@@ -13,6 +13,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
 from pilothouse.model.roles import Right, Role
 from pilothouse.model.text import suggestion
+from pilothouse.store import guesses
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Conflict, NotFound
 from pilothouse.store.schema import accounts, sign_ins, tokens
@@ -73,6 +74,7 @@ def change(write: Write, name: str, role: Role | None, password_hash: str | None
     if password_hash:
         write.db.execute(which.values(password_hash=password_hash))
         write.db.execute(delete(sign_ins).where(sign_ins.c.account == name))
+        guesses.forget(write, name)
     _changed(write)
     return get(write.db, name)
 

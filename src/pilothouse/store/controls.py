@@ -39,6 +39,9 @@ class StoredControl(NamedTuple):
     receipts: Rows
 
 
+#: In place of a run's key, on a receipt that the relay gives. Its `run_id` is empty.
+RELAY = 0
+
 #: Spelled as in its index, which a bound parameter would not match.
 OPEN = text("receipts.stage < 2")
 
@@ -51,10 +54,19 @@ _CHANGED = (
     .order_by(controls.c.key.desc())
     .limit(bindparam("limit"))
 )
+_RUN_ID = func.coalesce(runs.c.id, "").label("run_id")
 _RECEIPTS = (
-    select(receipts, runs.c.id.label("run_id"))
-    .join(runs, runs.c.key == receipts.c.run)
+    select(receipts, _RUN_ID)
+    .outerjoin(runs, runs.c.key == receipts.c.run)
     .where(receipts.c.control.in_(bindparam("keys", expanding=True)))
+)
+_NAMED = (
+    select(controls, receipts.c.state, receipts.c.detail, _RUN_ID)
+    .join_from(sessions, controls, controls.c.session == sessions.c.key)
+    .outerjoin(receipts, receipts.c.control == controls.c.key)
+    .outerjoin(runs, runs.c.key == receipts.c.run)
+    .where(sessions.c.id == bindparam("session"), controls.c.id == bindparam("id"))
+    .order_by(receipts.c.run)
 )
 _UNSETTLED = (
     select(
@@ -87,11 +99,12 @@ def find(db: Connection, session: int, control_id: str) -> Row[Any] | None:
     return db.execute(_BY_ID, {"session": session, "id": control_id}).first()
 
 
-def get(db: Connection, session: int, control_id: str) -> StoredControl:
-    row = find(db, session, control_id)
-    if row is None:
-        raise NotFound(f"This session has no control {control_id!r}.")
-    return _with_receipts(db, [row])[0]
+def get(db: Connection, session_id: str, control_id: str) -> StoredControl:
+    """In one statement, since whoever waits for a receipt asks again and again."""
+    rows = db.execute(_NAMED, {"session": session_id, "id": control_id}).all()
+    if not rows:
+        raise NotFound(f"Session {session_id!r} has no control {control_id!r}.")
+    return StoredControl(rows[0], [row for row in rows if row.state])
 
 
 def changed(db: Connection, session: int, cursor: int, limit: int) -> list[StoredControl]:

@@ -35,6 +35,11 @@ def forgive(write: Write, name: str, address: str) -> None:
     write.db.execute(delete(guesses).where(*pair))
 
 
+def forget(write: Write, name: str) -> None:
+    """The password has been replaced, so guesses at the old one no longer count."""
+    write.db.execute(delete(guesses).where(guesses.c.name == _mark(name)))
+
+
 def _mark(name: str) -> str:
     """A name may be a password, typed in the wrong box. So too little is kept to recover it."""
     return hashlib.sha256(name.encode(errors="replace")).hexdigest()[:5]

@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from typing import Any
-from urllib.parse import quote
 
 from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, func, select, text, update
 
 from pilothouse.model.ids import new_id
+from pilothouse.model.paths import to_segment
 from pilothouse.server.alerts.senders import Message, Undelivered, send
 from pilothouse.store.alerts import HISTORY, DeliveryState
 from pilothouse.store.errors import Unavailable
@@ -115,7 +115,7 @@ class Outbox:
 
     def _link(self, alert: Alert) -> str:
         if alert.session_id:
-            return f"{self.url}/sessions/{quote(alert.session_id, safe='')}"
+            return f"{self.url}/sessions/{to_segment(alert.session_id)}"
         return f"{self.url}/insights?period=day"
 
 

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from pilothouse.ingest.folds import Folds
 from pilothouse.model.masking import Masker
 from pilothouse.server.alerts import firing, triggers
-from pilothouse.store import alerts, counters
+from pilothouse.store import alerts, audit, counters
 from pilothouse.store.changes import changed_sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.schema import alert_rules
@@ -75,4 +75,5 @@ class Sentry:
             self._saved, self._saved_at = position, now
         if now - self._tidied_at > _TIDY_SECONDS:
             await self._store.write(firing.forget_old)
+            await self._store.write(audit.forget_old)
             self._tidied_at = now

@@ -1,12 +1,14 @@
 """Pause, resume, cancel, steer and rewind, with their receipts."""
 
 import asyncio
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from fastapi import APIRouter
 
-from pilothouse.ingest.controls import Sealed, seal, send, targets
+from pilothouse.ingest.controls import Sealed, seal
+from pilothouse.ingest.relayed import send
 from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.model.ids import new_id
 from pilothouse.server.access.auditing import mention
@@ -14,7 +16,8 @@ from pilothouse.server.identity import Author
 from pilothouse.server.messages import ControlRequest
 from pilothouse.server.routes.parameters import SESSION, Limit
 from pilothouse.server.services import Server, Services
-from pilothouse.store import controls, sessions
+from pilothouse.store import controls, runs, sessions
+from pilothouse.store.controls import StoredControl
 from pilothouse.store.errors import Unavailable
 from pilothouse.views.controls import ControlView, control_view
 from pilothouse.views.shape import Page
@@ -30,13 +33,19 @@ _STOP_PATIENCE = 1
 async def send_control(
     server: Server, author: Author, session_id: str, body: ControlRequest
 ) -> ControlView:
-    """It answers once the control is stored. A 409 means that there is no live run."""
+    """It answers once the control is stored. A 409 means that nothing is there to obey it."""
     fields: dict[str, Any] = body.model_dump() | {"id": body.id or new_id(), "author": author}
     message = ControlMessage(**fields)
     mention(body.kind)
     control = seal(message, server.intake.masker)
-    job = partial(send, session_id=session_id, control=control)
-    storing = asyncio.ensure_future(server.agents.queue(job))
+
+    async def store() -> StoredControl:
+        if message.kind is ControlKind.CANCEL:
+            with suppress(Unavailable):
+                await server.relay.store_tasks()
+        return await server.agents.queue(partial(send, session_id=session_id, control=control))
+
+    storing = asyncio.ensure_future(store())
     if message.kind in _STOPS:
         await asyncio.wait([storing], timeout=_STOP_PATIENCE)
         stuck = not storing.done() or isinstance(storing.exception(), Unavailable)
@@ -60,15 +69,13 @@ def list_controls(
 
 
 @router.get(SESSION + "/controls/{control_id:id}")
-def get_control(server: Server, session_id: str, control_id: str) -> ControlView:
-    with server.store.snapshot() as db:
-        key = sessions.get(db, session_id).key
-        return control_view(session_id, controls.get(db, key, control_id))
+async def get_control(server: Server, session_id: str, control_id: str) -> ControlView:
+    found = await server.store.read(lambda db: controls.get(db, session_id, control_id))
+    return control_view(session_id, found)
 
 
 async def _send_unrecorded(server: Services, session_id: str, control: Sealed) -> bool:
     """A full disk must not keep anyone from stopping an agent."""
-    live = await server.store.read(
-        lambda db: targets(db, sessions.get(db, session_id), control.run_id)
-    )
-    return server.agents.send_unrecorded(control.exact or control.masked, [run.id for run in live])
+    live = await server.store.read(lambda db: runs.live(db, sessions.get(db, session_id).key))
+    run_ids = [run.id for run in live if control.run_id in ("", run.id)]
+    return server.agents.send_unrecorded(control.exact or control.masked, run_ids)
