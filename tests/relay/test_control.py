@@ -9,6 +9,7 @@ from pilothouse import ControlChannel, ControlKind, ControlMessage, RunStopped
 from pilothouse.adapters.a2a import RemoteAgent
 from pilothouse.model.errors import UsageError
 from tests.support.relay import Sender, failure, sdk_request
+from tests.support.server import session_path
 from tests.support.waiting import eventually, free_port
 
 every_kind = pytest.mark.parametrize("kind", ["1.0", "0.3", "1.0-poll", "0.3-poll"])
@@ -166,3 +167,45 @@ async def test_a_cancel_finds_the_task_of_a_sender_that_hung_up(
                 mounted.control(context, "cancel")
                 await asyncio.Event().wait()
     await eventually(lambda: context in peers.agent.cancelled)
+
+
+async def test_a_session_with_no_run_is_paused_and_cancelled_by_the_relay(
+    mounted, peers, boss, context
+):
+    path = session_path(context)
+    task = boss.send("v1.0", "wait", context, wait=False)["result"]["task"]
+    await pause(mounted, context)
+    shown = mounted.session(context)
+    assert (shown["status"], shown["uncontrollable"]) == ("paused", None)
+    steer = mounted.request("POST", f"{path}/controls", {"kind": "steer", "note": "Left."})
+    assert (steer.status, steer.json()["detail"]) == (409, shown["unsteerable"])
+
+    held = in_thread(boss.send, "v1.0", "first", context)
+    await eventually(lambda: "running" in forwards(mounted, context))
+    assert peers.agent.texts(context) == ["wait"]
+    mounted.control(context, "resume")
+    assert "COMPLETED" in str(await held)
+
+    await pause(mounted, context)
+    held = in_thread(boss.send, "v1.0", "second", context)
+    await eventually(lambda: len(forwards(mounted, context)) == 3)
+    await in_thread(mounted.wait_for_receipt, mounted.control(context, "cancel"))
+    assert failure(await held) == (-32013, None)
+    assert "CANCELED" in str(boss.call("v1.0", "GetTask", {"id": task["id"]}))
+    assert peers.agent.texts(context) == ["wait", "first"]
+    mounted.wait_for_session(context, status="cancelled")
+
+    controls, export = mounted.get(f"{path}/controls"), mounted.request("GET", f"{path}/export")
+    assert mounted.request("DELETE", path).status == 204
+    assert mounted.request("POST", "/api/v1/import", export.body).status == 200
+    assert mounted.get(f"{path}/controls") == controls
+
+
+@pytest.mark.one_database
+async def test_a_cancel_that_a_peer_does_not_obey_says_so(mounted, peers, boss, context):
+    Sender(mounted, context, "worker", f"{peers.url}/bad/stubborn")
+    boss.send(context, "hi", context)
+    await eventually(lambda: mounted.session(context))
+    cancel = mounted.control(context, "cancel")
+    await in_thread(mounted.wait_for_receipt, cancel, "failed")
+    assert mounted.receipt(cancel)["detail"] == f"Not cancelled at {context}."

@@ -8,7 +8,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.relay.peers import Peer
 from pilothouse.relay.topology import chosen
 from tests.support.relay import RelayAlone, Sender, failure, message
-from tests.support.server import Server
+from tests.support.server import Server, session_path
 from tests.support.waiting import until
 
 ADMIN = {"Authorization": "Bearer let-me-in"}
@@ -40,6 +40,10 @@ def test_alone_it_keeps_an_allow_list_and_exports(tmp_path, mounted, peers, cont
     assert [span["name"] for span in spans] == ["a2a.relay.forward", "a2a.task", "a2a.relay.reject"]
     assert spans[2]["attributes"]["o2r.relay.failure_class"] == "topology_violation"
     assert "private words" not in str(spans)
+    # That relay is not this server's, which must not claim to have paused it.
+    assert (
+        mounted.request("POST", session_path(context, "/controls"), {"kind": "pause"}).status == 409
+    )
 
 
 def test_peers_and_their_tasks_survive_a_restart(tmp_path, peers, context):
@@ -47,7 +51,7 @@ def test_peers_and_their_tasks_survive_a_restart(tmp_path, peers, context):
         a = Sender(server, "a", "worker")
         b = Sender(server, "b", "worker", f"{peers.url}/1.0/")
         task = a.send("b", "hi", context)["result"]["task"]
-        server.wait_for_session(context, status="completed")
+        until(lambda: server.sql("SELECT id FROM peer_tasks"))
         server.restart()
         assert a.call("b", "GetTask", {"id": task["id"]})["result"]["id"] == task["id"]
         assert failure(b.call("b", "GetTask", {"id": task["id"]})) == (-32001, None)

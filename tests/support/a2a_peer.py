@@ -89,6 +89,8 @@ async def misbehave(request):
             return Response("<h1>Hello</h1>", media_type="text/html")
         case "empty":
             return Response('{"jsonrpc": "2.0", "id": 1}', media_type="application/json")
+        case "stubborn":
+            return Response(working[6:] % b"stubborn", media_type="application/json")
         case "crash":
             return Response("Internal Server Error", 500)
         case "redirect":

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from operator import attrgetter
 
 import orjson
 from sqlalchemy import Connection, Table, func, select, union_all
@@ -21,7 +22,7 @@ from pilothouse.ingest import shares as counting
 from pilothouse.ingest.folds import Folds
 from pilothouse.model.drift import Severity
 from pilothouse.model.v1.events_pb2 import DriftDetected
-from pilothouse.store import counters, rollups, scores
+from pilothouse.store import counters, rollups, scores, sightings
 from pilothouse.store.changes import changed_sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among, upsert
@@ -34,7 +35,7 @@ from pilothouse.store.writer import Write
 #: A session is counted under this many of its labels, its runs' first.
 MAX_LABELS = 32
 #: One write takes about this many spans, so that a control never waits long behind it.
-_STEP_SPANS, _STEP_PARTS = 2000, 100
+_STEP_SPANS, _STEP_PARTS = 2000, 250
 _IDLE_SECONDS = 0.5
 #: It rests for this many times as long as it worked: during a burst of ingest, and once it has
 #: caught up, which keeps a huge trace that is still growing from taking a core.
@@ -99,7 +100,8 @@ class Roller:
     def _look(self, db: Connection) -> None:
         changed, goal = changed_sessions(db, self.position)
         states = {row.key: SessionState.load(row.state) for row in changed}
-        self._stale.extend(_stale_parts(db, states, self.position))
+        # In order of arrival, so that a step's records lie in a few blocks.
+        self._stale.extend(sorted(_stale_parts(db, states, self.position), key=attrgetter("key")))
         self._goal, self._reached_end = goal, goal == counters.read(db)[Counter.VERSION]
 
     def _next_parts(self, db: Connection) -> list[_Part]:
@@ -131,12 +133,13 @@ class Roller:
                 counting.count_run(new[run.key], fold, scores.of_run(db, run.key))
         changes = rollups.difference(rollups.shares_of(db, new).values(), new.values())
         rows = [(part.key, part.stamp, new[part.key].dump()) for part in parts]
-        return partial(_replace, _stamps(db, list(new)), rows, changes, self.position)
+        return partial(_replace, _stamps(db, list(new)), rows, new, changes, self.position)
 
 
 def _replace(
     before: dict[int, str | None],
     rows: list[tuple[int, str, bytes]],
+    new: dict[int, Share],
     changes: dict[Bucket, Cell],
     position: int,
     write: Write,
@@ -146,6 +149,7 @@ def _replace(
     if len(before) < len(keys) or _stamps(write.db, keys) != before:
         return False
     _SAVE.run_many(write.db, rows)
+    sightings.replace(write.db, new)
     rollups.add(write.db, changes)
     write.set(Counter.ROLLED_UP, position)
     return True

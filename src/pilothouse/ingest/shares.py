@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from google.protobuf.message import DecodeError
@@ -15,7 +16,8 @@ from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.otlp.classify import failure
 from pilothouse.otlp.dialects import FACETS
 from pilothouse.otlp.rows import FACETED
-from pilothouse.otlp.values import as_dict, label
+from pilothouse.otlp.values import label, unpacked
+from pilothouse.otlp.wire import ShallowSpan
 from pilothouse.store import blocks
 from pilothouse.store import measures as m
 from pilothouse.store.dialect import Statement, among, listed
@@ -100,32 +102,47 @@ def error_text(span: Span) -> str:
     return label(line if line.startswith(kind) else f"{kind}: {line}" if line else kind, 1000)
 
 
-class Particulars(NamedTuple):
-    """What only a span's record says."""
+class Records:
+    """What only spans' records say, by number. A trace is counted again each time that it grows."""
 
-    cause: str
-    facets: dict[str, str]
+    def __init__(self) -> None:
+        self.causes: dict[int, str] = {}
+        self.facets: dict[int, tuple[tuple[str, str], ...]] = {}
+
+    def learn(self, db: Connection, traces: Collection[Sequence[Ended]]) -> None:
+        if len(self.causes) + len(self.facets) > _REMEMBERED:
+            self.causes, self.facets = {}, {}
+        failed = {span.record for ended in traces for span in first_failures(ended)}
+        faceted = {span.record for ended in traces for span in ended if span.flags & FACETED}
+        wanted = failed.difference(self.causes) | faceted.difference(self.facets)
+        for number, (_, raw) in blocks.fetch(db, wanted):
+            if number in faceted:
+                values = ShallowSpan.FromString(raw).attributes
+                self.facets[number] = _facets(*map(values.get, FACETS.values()))
+            if number in failed:
+                try:
+                    span = Span.FromString(raw)
+                except DecodeError:  # Ingest reads only part of a span.
+                    span = Span()
+                self.causes[number] = _cause(error_text(span))
 
 
-class Records(dict[int, Particulars]):
-    """By record number. They are kept because a trace is counted again each time it grows."""
+def _facets(*values: bytes | None) -> tuple[tuple[str, str], ...]:
+    pairs = zip(FACETS, values, strict=True)
+    return tuple([(facet, name) for facet, raw in pairs if raw and (name := _name(raw))])
 
-    def learn(self, db: Connection, traces: Iterable[Sequence[Ended]]) -> None:
-        if len(self) > _REMEMBERED:
-            self.clear()
-        wanted = {
-            span.record
-            for ended in traces
-            for span in (*first_failures(ended), *(s for s in ended if s.flags & FACETED))
-        }
-        for number, (_, raw) in blocks.fetch(db, wanted.difference(self)):
-            try:
-                span = Span.FromString(raw)
-            except DecodeError:  # Ingest reads only part of a span.
-                span = Span()
-            found = as_dict(each for each in span.attributes if each.key in FACETS.values())
-            facets = {facet: label(found[key]) for facet, key in FACETS.items() if found.get(key)}
-            self[number] = Particulars(_cause(error_text(span)), facets)
+
+def _name(raw: bytes) -> str:
+    """Short ones repeat."""
+    return (_remembered_name if len(raw) < 256 else _remembered_name.__wrapped__)(raw)
+
+
+@lru_cache(1024)
+def _remembered_name(raw: bytes) -> str:
+    try:
+        return label(unpacked(raw) or "")
+    except DecodeError:
+        return ""
 
 
 def _cause(error: str) -> str:
@@ -146,8 +163,9 @@ def count_spans(share: Share, ended: Sequence[Ended], records: Records, *, as_ta
             alike[minute, kind, root, span.agent, name, span.status, span.counted].append(span)
         if span.flags & FACETED:
             call = {WEIGHT: 1, m.CALLS: 1, m.ERRORS: int(span.status == _ERROR)}
-            for facet, value in records[span.record].facets.items():
-                merge(cells[minute, facet, value], call | m.timing(_micros([span])))
+            call |= m.timing([(span.end_ns - span.start_ns) // 1000])
+            for facet, value in records.facets[span.record]:
+                merge(cells[minute, facet, value], call)
     for (minute, kind, root, agent, name, status, counted), some in alike.items():
         cell = _usage(some) if counted else {}
         cell[WEIGHT] = count = len(some)
@@ -166,7 +184,7 @@ def count_spans(share: Share, ended: Sequence[Ended], records: Records, *, as_ta
             merge(cells[minute, TOOL if kind == _TOOL else MODEL, name], timed if is_call else cell)
     for span in first_failures(ended):
         seen = {WEIGHT: 1, m.SEEN_IN + span.name: 1}
-        merge(cells[span.end_ns // MINUTE_NS, CAUSE, records[span.record].cause], seen)
+        merge(cells[span.end_ns // MINUTE_NS, CAUSE, records.causes[span.record]], seen)
 
 
 def count_drift(share: Share, agent: str, raised_ns: int) -> None:

@@ -43,7 +43,7 @@ class Ended(NamedTuple):
     output_tokens: int
 
 
-_STEPS = (SpanKind.LLM.value, SpanKind.TOOL.value, SpanKind.HANDOFF.value)
+KINDS = (SpanKind.LLM.value, SpanKind.TOOL.value, SpanKind.HANDOFF.value)
 _ENDED = Statement(
     select(*(table.c[name] for name in Ended._fields)).where(
         table.c.trace == bindparam("trace"),
@@ -62,7 +62,7 @@ def ended(
     return sorted(
         row
         for row in rows
-        if row.end_ns and row.kind in _STEPS and row.status != SpanStatus.CANCELLED
+        if row.end_ns and row.kind in KINDS and row.status != SpanStatus.CANCELLED
     )
 
 

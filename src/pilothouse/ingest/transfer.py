@@ -25,7 +25,7 @@ from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp import jsonform, wire
 from pilothouse.otlp.problems import BadRequest, Rejections
 from pilothouse.store import blobs, blocks, controls, runs, sessions
-from pilothouse.store.controls import Stage
+from pilothouse.store.controls import RELAY, Stage
 from pilothouse.store.notes import of_session as stored_notes
 from pilothouse.store.schema import approvals, logs, spans, traces
 from pilothouse.store.scores import of_session as stored_scores
@@ -60,7 +60,8 @@ def _lines(db: Connection, session_id: str) -> Iterator[dict[str, Any]]:
     for row, receipts in controls.changed(db, key, 0, 2**31):
         said = [{"run_id": r.run_id, "state": r.state, "detail": r.detail} for r in receipts]
         times = {"created_ns": str(row.created_ns), "updated_ns": str(row.updated_ns)}
-        yield {"control": {"message": orjson.loads(row.message), "receipts": said, **times}}
+        sent = {"session_id": session_id, "message": orjson.loads(row.message)}
+        yield {"control": {**sent, "receipts": said, **times}}
     for row in stored_notes(db, key):
         yield {"note": notes.to_export(session_id, row)}
     if review := findings.to_export(db, session):
@@ -86,6 +87,8 @@ class _PastControl:
     approval_id: str
     times: tuple[int, int]
     receipts: list[tuple[str, ControlState, str]]
+    #: For the relay's receipt, which names no run.
+    session_id: str
 
 
 @dataclass(slots=True)
@@ -151,7 +154,8 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
                 (str(r["run_id"]), ControlState(r["state"]), masker.text(r["detail"]))
                 for r in receipts
             ]
-            parsed.controls.append(_PastControl(seal(sent, masker), sent.approval_id, times, said))
+            sealed, session_id = seal(sent, masker), str(control.get("session_id", ""))
+            parsed.controls.append(_PastControl(sealed, sent.approval_id, times, said, session_id))
         case {"note": note}:
             parsed.written.append(notes.from_export(note, masker))
         case {"task_score": score}:
@@ -186,8 +190,11 @@ def _store_control(write: Write, control: _PastControl) -> None:
     """It is history. No receipt is left open, so it is never sent to an agent."""
     key, sealed, session, rows = write.new_key(), control.sealed, 0, []
     for run_id, state, detail in control.receipts:
-        if run := runs.find(write.db, run_id):
-            said = (state, detail) if state.final else (ControlState.EXPIRED, RUN_ENDED)
+        said = (state, detail) if state.final else (ControlState.EXPIRED, RUN_ENDED)
+        if not run_id and (named := sessions.find(write.db, control.session_id)):
+            session = named.key
+            rows.append((key, RELAY, *said, Stage.FINAL))
+        elif run := runs.find(write.db, run_id):
             session = run.session
             rows.append((key, run.key, *said, Stage.FINAL))
     if not session or controls.find(write.db, session, sealed.id):

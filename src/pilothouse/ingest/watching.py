@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import Connection, Row, exists, select, text
+from sqlalchemy import ColumnElement, Connection, Row, exists, or_, select, text
 
 from pilothouse.drift import Monitor, Profile, Step
 from pilothouse.drift.stall import stall
@@ -37,6 +37,11 @@ _PATIENCE = 20
 
 _UNGATED = select(traces).where(
     traces.c.session > 0, ~exists().where(runs.c.session == traces.c.session)
+)
+#: Any other trace has nothing for the detectors to read or take back.
+_TELLING = or_(
+    exists().where(spans.c.trace == traces.c.key, spans.c.kind.in_(steps.KINDS)),
+    exists().where(schema.findings.c.trace == traces.c.key),
 )
 
 
@@ -75,7 +80,7 @@ class Watcher:
 
     def follow(self, found: list[Block]) -> None:
         with self._lock, self._store.snapshot() as db:
-            rows = _ungated(db, {trace for block in found for trace in block.owners})
+            rows = _ungated(db, {trace for block in found for trace in block.owners}, _TELLING)
             wanted = {row.key for row in rows}
             blocks = [block for block in found if not wanted.isdisjoint(block.owners)]
             logged = {trace for b in blocks if b.signal is Signal.LOGS for trace in b.owners}
@@ -183,8 +188,8 @@ class Watcher:
         self._saved = position
 
 
-def _ungated(db: Connection, keys: Iterable[int]) -> list[Row[Any]]:
-    return list(db.execute(_UNGATED.where(among(traces.c.key, keys))))
+def _ungated(db: Connection, keys: Iterable[int], *only: ColumnElement[bool]) -> list[Row[Any]]:
+    return list(db.execute(_UNGATED.where(among(traces.c.key, keys), *only)))
 
 
 def _with_findings(db: Connection, keys: list[int]) -> set[int]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
@@ -12,8 +12,9 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from pilothouse.model.a2a import A2AError, Code, Failure
 from pilothouse.relay.calls import envelope
 from pilothouse.relay.cards import through_relay
-from pilothouse.relay.relay import Relay
+from pilothouse.relay.relay import Relay, unavailable
 from pilothouse.relay.reply import Reply
+from pilothouse.store.errors import Unavailable
 
 _ROUTE = re.compile(r"/a2a/([^/]{1,300})(?:/|(/\.well-known/agent(?:-card)?\.json))?")
 _UPLOAD_SECONDS = 60
@@ -28,7 +29,7 @@ def bearer(headers: Mapping[str, str]) -> str:
 class RelayRoutes:
     """Middleware. Paths must still be percent-encoded, and bodies already bounded."""
 
-    def __init__(self, app: ASGIApp, relay_of: Callable[[Request], Awaitable[Relay]]) -> None:
+    def __init__(self, app: ASGIApp, relay_of: Callable[[Request], Relay]) -> None:
         self._app, self._relay_of = app, relay_of
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -41,7 +42,11 @@ class RelayRoutes:
             for name, value in scope["headers"]
             if (text := value.decode("latin-1")).isascii() and text.isprintable()
         }
-        relay, peer_id = await self._relay_of(request), unquote(route[1])
+        relay, peer_id = self._relay_of(request), unquote(route[1])
+        try:
+            await relay.catch_up()
+        except Unavailable:
+            return await reply.error(None, unavailable(), 503)
         base = scope.get("public_url") or f"{scope['scheme']}://{headers.get('host')}"
         own_url = f"{base}/a2a/{route[1]}"
         if scope["method"] == "GET":

@@ -22,6 +22,7 @@ from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, S
 from pilothouse.model.text import shorten
 from pilothouse.relay.calls import Call
 from pilothouse.relay.peers import Peer
+from pilothouse.relay.tasks import RemoteTask
 
 #: Characters that a span keeps of a message, and of its answer.
 MAX_TEXT = 1_000_000
@@ -43,6 +44,8 @@ class Exchange:
     ) -> None:
         self.sender, self.target_id, self.call = sender, target_id, call
         self.target: Peer | None = None
+        #: The task that it is about, once that is known.
+        self.task: RemoteTask | None = None
         self.progress = Progress(MAX_TEXT)
         self.error: A2AError | None = None
         #: Why it was cut short, if it was.
@@ -74,7 +77,14 @@ class Exchange:
         self.sent_ns = time.time_ns()
         self.input = shorten(text_of(self.call.message), MAX_TEXT)
 
-    def spans(self) -> list[SpanRecord]:
+    def task_in(self, progress: Progress) -> RemoteTask:
+        sender, call = self.sender, self.call
+        return RemoteTask(
+            self.target_id, progress.task_id, sender.id, sender.digest, call.context_id,
+            progress.state, int(call.legacy),
+        )  # fmt: skip
+
+    def spans(self, lane_kind: str = "") -> list[SpanRecord]:
         """As it stands: one in the sender's lane and, once it is sent, one in the target's."""
         sender, target, error = self.sender, self.target, self.error
         status, why = self._outcome()
@@ -101,6 +111,7 @@ class Exchange:
             "o2r.task.id": progress.task_id or self.call.task_id,
             "o2r.task.state": progress.state,
             "a2a.stream.events": progress.updates if progress.updates > 1 else 0,
+            Attr.AGENT_KIND: lane_kind,
             Attr.INPUT: self.input,
             Attr.OUTPUT: shorten(progress.output, MAX_TEXT),
         }

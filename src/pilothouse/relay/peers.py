@@ -65,7 +65,3 @@ class Peers:
         if len(self._by_id) >= MAX_PEERS:
             raise Conflict(f"There are already {MAX_PEERS:,} peers. Remove some first.")
         self._by_id[peer.id] = self._by_digest[peer.digest] = peer
-
-    def remove(self, peer: Peer) -> None:
-        if self._by_digest.pop(peer.digest, None):
-            del self._by_id[peer.id]

@@ -1,12 +1,12 @@
-"""Whose each remote task is. A task that is not here is nobody's."""
+"""Whose each remote task is. A task that is not known is nobody's."""
 
 from collections import OrderedDict
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from collections.abc import Collection
+from typing import NamedTuple, Protocol
 
 from pilothouse.model.a2a import FINAL_STATES
 
-#: Past it, the task whose state changed longest ago is forgotten.
+#: Past it, the tasks whose states changed longest ago are forgotten.
 MAX_TASKS = 100_000
 
 
@@ -23,37 +23,38 @@ class RemoteTask(NamedTuple):
     legacy: int
 
 
-#: Hears of a task that is new or changed, or with None of one that is forgotten.
-OnChange = Callable[[tuple[str, str], RemoteTask | None], None]
+def updated(known: RemoteTask | None, seen: RemoteTask) -> RemoteTask:
+    """`known` itself unless `seen` is news. A task keeps its first owner, and a final state."""
+    if known is None:
+        return seen
+    if known.state in (seen.state, *FINAL_STATES) or known.owner != seen.owner:
+        return known
+    return known._replace(state=seen.state)
 
 
-class Tasks:
-    def __init__(self, known: Iterable[RemoteTask] = (), on_change: OnChange | None = None) -> None:
-        self._tasks = OrderedDict(((task.peer, task.id), task) for task in known)
-        self._on_change = on_change or (lambda key, task: None)
+class Tasks(Protocol):
+    async def find(self, peer: str, ids: Collection[str]) -> dict[str, RemoteTask]:
+        """Those that are known, by id. Raises `Unavailable` if there is no telling."""
 
-    def find(self, peer: str, task_id: str) -> RemoteTask | None:
-        return self._tasks.get((peer, task_id))
+    async def note(self, task: RemoteTask, *, new: bool) -> None:
+        """Once this returns, a `new` task is found by whoever looks. It never raises."""
 
-    def unfinished(self, context_id: str) -> list[RemoteTask]:
-        mine = (task for task in self._tasks.values() if task.context_id == context_id)
-        return [task for task in mine if task.state not in FINAL_STATES]
+    def forget_peer(self, peer: str) -> None: ...
 
-    def note(self, task: RemoteTask) -> bool:
-        """Say whether this is news. A task keeps its first owner, and a final state."""
+
+class TasksInMemory:
+    def __init__(self) -> None:
+        self._tasks: OrderedDict[tuple[str, str], RemoteTask] = OrderedDict()
+
+    async def find(self, peer: str, ids: Collection[str]) -> dict[str, RemoteTask]:
+        return {each: task for each in ids if (task := self._tasks.get((peer, each)))}
+
+    async def note(self, task: RemoteTask, *, new: bool) -> None:
         key = task.peer, task.id
-        if known := self._tasks.get(key):
-            if known.state in (task.state, *FINAL_STATES) or known.owner != task.owner:
-                return False
-            task = known._replace(state=task.state)
-            self._tasks.move_to_end(key)
-        self._tasks[key] = task
-        self._on_change(key, task)
+        self._tasks[key] = updated(self._tasks.pop(key, None), task)
         if len(self._tasks) > MAX_TASKS:
-            self._on_change(self._tasks.popitem(last=False)[0], None)
-        return True
+            self._tasks.popitem(last=False)
 
     def forget_peer(self, peer: str) -> None:
         for key in [key for key, task in self._tasks.items() if peer in (task.peer, task.sender)]:
             del self._tasks[key]
-            self._on_change(key, None)

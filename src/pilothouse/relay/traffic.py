@@ -13,14 +13,8 @@ HOLD_SECONDS = 3600
 _WATCH_AFTER = 0.05
 
 
-async def _nothing() -> None:
-    pass
-
-
 class Traffic:
     def __init__(self) -> None:
-        #: Awaited before a message passes, so that `pause_only` is never behind.
-        self.catch_up: Callable[[], Awaitable[None]] = _nothing
         self._under_way: dict[Exchange, asyncio.Timeout] = {}
         self._paused: dict[str, asyncio.Event] = {}
 
@@ -77,7 +71,6 @@ class Traffic:
 
     async def hold(self, exchange: Exchange) -> None:
         """Wait while its session is paused."""
-        await self.catch_up()
         if resumed := self._paused.get(exchange.call.context_id):
             try:
                 async with asyncio.timeout(HOLD_SECONDS):

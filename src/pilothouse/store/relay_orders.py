@@ -42,7 +42,9 @@ def cancelled_after(db: Connection, version: int) -> list[str]:
 def order_cancel(write: Write, session: int, session_id: str, stopped_run: int = 0) -> None:
     """Of the tasks that are open now. Every replica reports a `stopped_run`; the first counts."""
     before = write.db.execute(select(relay_cancels).where(_c.session == session)).first()
-    version, last_run, owed = (before.version, before.last_run, before.due_ns) if before else [0] * 3
+    version, last_run, owed = (
+        (before.version, before.last_run, before.due_ns) if before else [0] * 3
+    )
     if 0 < stopped_run <= last_run:
         return
     tasks = peers.open_tasks(write.db, session_id)

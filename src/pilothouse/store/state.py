@@ -11,6 +11,9 @@ import orjson
 
 from pilothouse.model.session import SessionStatus
 
+#: The kind of a lane whose messages this server's own relay carries.
+RELAYED_PEER = "Relayed peer"
+
 
 class Sums(NamedTuple):
     """The numbers that add up from traces to their session. Append only."""
@@ -126,6 +129,10 @@ class SessionState(_Stored):
     open_drift: int = 0
     pending_approvals: int = 0
 
+    # From people, to the relay: whether it holds the messages, and when it last cancelled.
+    held: bool = False
+    cancelled_ns: int = 0
+
     #: By client id.
     dropped: dict[str, int] = field(default_factory=dict)
 
@@ -138,7 +145,15 @@ class SessionState(_Stored):
         return self.labels | self.run_labels
 
     @property
+    def at_relay(self) -> bool:
+        """Whether, with no live run, the relay has anything to pause or cancel."""
+        going_on = not self.run_count or self.sums[1] or self.run_status == SessionStatus.LOST
+        return self.held or bool(going_on and RELAYED_PEER in self.kinds.values())
+
+    @property
     def status(self) -> str:
+        if self.held:
+            return SessionStatus.PAUSED.value
         if self.run_status:
             return self.run_status
         _, open_traces, waiting_spans = self.sums[:3]
@@ -146,7 +161,9 @@ class SessionState(_Stored):
             return SessionStatus.WAITING.value
         if self.stalled_traces:
             return SessionStatus.STALLED.value
-        return SessionStatus.RUNNING.value if open_traces else self.outcome
+        if open_traces:
+            return SessionStatus.RUNNING.value
+        return SessionStatus.CANCELLED.value if self.cancelled_ns > self.active_ns else self.outcome
 
     def all_tags(self) -> set[str]:
         agents = (f"agent:{agent}" for agent in self.lanes)

@@ -59,6 +59,8 @@ class SessionDetail(SessionSummary):
     runs: list[RunView]
     #: Why controls can't be sent now, in one line. None if they can.
     uncontrollable: str | None
+    #: Why, if only the relay is there to obey, it takes only pause, resume and cancel.
+    unsteerable: str | None = None
 
 
 def summary(row: Row[Any]) -> SessionSummary:
@@ -75,12 +77,15 @@ def detail(row: Row[Any], runs: list[RunView], *, live: bool) -> SessionDetail:
             for agent in fields["agents"]
         ],
         runs=runs,
-        uncontrollable=None if live else why_uncontrollable(state),
+        uncontrollable=None if live or state.at_relay else why_uncontrollable(state),
+        unsteerable=why_uncontrollable(state) if state.at_relay and not live else None,
     )
 
 
 def why_uncontrollable(state: SessionState) -> str:
     """For a session with no live run."""
+    if state.at_relay:
+        return "The relay can pause or cancel this session. To steer it, wrap its agent."
     if not state.run_count:
         return "This session only sends telemetry. Wrap its agent with Pilothouse to steer it."
     if state.status == SessionStatus.LOST:

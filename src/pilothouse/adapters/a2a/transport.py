@@ -1,27 +1,23 @@
 """JSON-RPC over HTTP to an A2A agent. Whatever goes wrong is an `A2AError` with a failure class."""
 
-from __future__ import annotations
-
 import asyncio
 import json
 import re
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Mapping
-from contextlib import aclosing, contextmanager
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import AsyncGenerator, AsyncIterator, Mapping
+from contextlib import aclosing
+from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
+from pilothouse.adapters.a2a.http import Link, NotHttp, Pool
 from pilothouse.model.a2a import LEGACY_NAMES, A2AError, Code, Failure, Json, Verb, as_object
 from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
-
-if TYPE_CHECKING:
-    from aiohttp import ClientResponse
 
 CARD_PATH = "/.well-known/agent-card.json"
 #: For a whole reply, or one event of a stream.
 MAX_REPLY_BYTES = 32 * 2**20
 _EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_CONNECT_SECONDS = 10
+_FAULTS = OSError, UnicodeError, NotHttp
 
 
 class Answer(NamedTuple):
@@ -74,43 +70,36 @@ def result_of(answer: Answer) -> object:
 
 
 class Transport:
-    """A pool of connections, for one event loop. It follows no redirect and keeps no cookie."""
+    """A pool of connections, for one event loop."""
 
     def __init__(self) -> None:
-        import aiohttp
-
-        self._errors = aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError
-        self._http = aiohttp.ClientSession(
-            # Shorter than servers keep an idle connection: a message can't safely be sent twice.
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=1),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            headers={"content-type": "application/json", "user-agent": "pilothouse"},
-        )
+        self._pool, self._now = Pool(), asyncio.get_running_loop().time
 
     async def close(self) -> None:
-        await self._http.close()
+        self._pool.close()
+        await asyncio.sleep(0)  # Sockets close on the loop's next turn, which may be its last.
 
     async def call(
         self, remote: Remote, body: bytes, headers: Mapping[str, str]
     ) -> AsyncGenerator[Answer]:
         """The reply, or each event of a stream as it arrives."""
-        deadline = asyncio.get_running_loop().time() + remote.timeout
-        with self._classified(remote):
-            async with asyncio.timeout_at(deadline):
-                response = await self._http.post(
-                    remote.url, data=body, headers=headers, allow_redirects=False
-                )
-            async with response:
-                got = response.headers
-                extensions = got.get("a2a-extensions") or got.get("x-a2a-extensions", "")
-                if response.status == 200 and response.content_type == "text/event-stream":
-                    async for raw, event in _events(remote, response):
+        deadline = self._now() + remote.timeout
+        try:
+            link = await self._pool.request(remote.url, headers, body, deadline)
+            try:
+                got = link.headers
+                named = got.get(b"a2a-extensions") or got.get(b"x-a2a-extensions", b"")
+                kind, extensions = got.get(b"content-type", b"").lower(), named.decode("latin-1")
+                if link.status == 200 and kind.startswith(b"text/event-stream"):
+                    async for raw, event in _events(remote, link):
                         yield Answer(raw, event, True, extensions)
                 else:
-                    async with asyncio.timeout_at(deadline):
-                        raw = await _read(remote, response)
-                    yield Answer(raw, _response(remote, raw, response.status), False, extensions)
+                    raw = await _read(remote, link, deadline)
+                    yield Answer(raw, _response(remote, raw, link.status), False, extensions)
+            finally:
+                self._pool.release(link)
+        except _FAULTS as error:
+            raise _classified(remote, error) from error
 
     async def ask(
         self, remote: Remote, verb: Verb, params: Json, headers: Mapping[str, str], *, legacy: bool
@@ -124,47 +113,44 @@ class Transport:
         """From under its address, or else from the root of its host."""
         base = remote.url.rstrip("/")
         places = base + CARD_PATH, urljoin(base, CARD_PATH), f"{base}/.well-known/agent.json"
-        with self._classified(remote):
-            async with asyncio.timeout(min(remote.timeout, 30)):
-                for url in dict.fromkeys(places):
-                    async with self._http.get(url, headers=headers, allow_redirects=False) as got:
-                        if got.status in (404, 405):
-                            continue
-                        card = _parsed(await _read(remote, got))
-                        if got.status != 200 or not card:
-                            raise _unusable(remote, got.status, "an agent card")
+        deadline = self._now() + min(remote.timeout, 30)
+        try:
+            for url in dict.fromkeys(places):
+                link = await self._pool.request(url, headers, None, deadline)
+                try:
+                    if link.status not in (404, 405):
+                        card = _parsed(await _read(remote, link, deadline))
+                        if link.status != 200 or not card:
+                            raise _unusable(remote, link.status, "an agent card")
                         return card
+                finally:
+                    self._pool.release(link)
+        except _FAULTS as error:
+            raise _classified(remote, error) from error
         raise A2AError(Code.PEER, f"{remote.name} has no agent card.", Failure.NOT_FOUND)
 
-    @contextmanager
-    def _classified(self, remote: Remote) -> Iterator[None]:
-        try:
-            yield
-        except TimeoutError as error:
-            message = f"{remote.name} did not answer in time (its timeout is {remote.timeout:g} s)."
-            raise A2AError(Code.PEER, message, Failure.TIMEOUT) from error
-        except self._errors as error:
-            if hasattr(error, "status"):  # aiohttp could not parse what came as HTTP.
-                raise _unusable(remote, 200, "HTTP") from error
-            # The error's own text would tell a sender where the peer lives.
-            message = f"{remote.name} can't be reached, or hung up ({type(error).__name__})."
-            raise A2AError(Code.PEER, message, Failure.DISCONNECT) from error
+
+def _classified(remote: Remote, error: Exception) -> A2AError:
+    if isinstance(error, TimeoutError):
+        message = f"{remote.name} did not answer in time (its timeout is {remote.timeout:g} s)."
+        return A2AError(Code.PEER, message, Failure.TIMEOUT)
+    if isinstance(error, NotHttp):
+        return _unusable(remote, 200, "HTTP")
+    # The error's own text would tell a sender where the peer lives.
+    message = f"{remote.name} can't be reached, or hung up ({type(error).__name__})."
+    return A2AError(Code.PEER, message, Failure.DISCONNECT)
 
 
-async def _read(remote: Remote, response: ClientResponse) -> bytes:
+async def _read(remote: Remote, link: Link, deadline: float) -> bytes:
     whole = bytearray()
-    while chunk := await response.content.readany():
+    while chunk := await link.read(deadline):
         _extend(remote, whole, chunk)
     return bytes(whole)
 
 
-async def _events(remote: Remote, response: ClientResponse) -> AsyncIterator[tuple[bytes, Json]]:
-    pending, answered = bytearray(), False
-    while True:
-        async with asyncio.timeout(remote.timeout):
-            chunk = await response.content.readany()
-        if not chunk:
-            break
+async def _events(remote: Remote, link: Link) -> AsyncIterator[tuple[bytes, Json]]:
+    pending, answered, now = bytearray(), False, asyncio.get_running_loop().time
+    while chunk := await link.read(now() + remote.timeout):
         searched = max(0, len(pending) - 3)
         _extend(remote, pending, chunk)
         while end := _EVENT_END.search(pending, searched):

@@ -11,6 +11,7 @@ from starlette.requests import HTTPConnection
 from pilothouse.relay.asgi import RelayRoutes, bearer
 from pilothouse.relay.exchange import Exchange
 from pilothouse.relay.relay import Relay
+from pilothouse.relay.tasks import TasksInMemory
 from pilothouse.relay.topology import Topology
 from pilothouse.server import problems
 from pilothouse.server.app import APP_OPTIONS
@@ -40,10 +41,7 @@ def serve_relay(
             for span in exchange.spans():
                 sink.write_span(span)
 
-    relay = Relay(topology, record)
-
-    async def relay_of(connection: HTTPConnection) -> Relay:
-        return relay
+    relay = Relay(topology, record, TasksInMemory())
 
     async def admin(connection: HTTPConnection) -> None:
         given = bearer(connection.headers)
@@ -63,10 +61,10 @@ def serve_relay(
 
         app = FastAPI(title="Pilothouse relay", lifespan=lifespan, **APP_OPTIONS)
         app.include_router(peers.router, dependencies=[Depends(admin)])
-        app.dependency_overrides[peers.relay_of] = relay_of
+        app.dependency_overrides[peers.current_relay] = lambda: relay
         for probe in ("/healthz", "/readyz"):
             app.add_api_route(probe, _ok)
-        app.add_middleware(RelayRoutes, relay_of=relay_of)
+        app.add_middleware(RelayRoutes, relay_of=lambda request: relay)
         app.add_middleware(Guard)
         problems.install(app)
         run_app(app, listener)

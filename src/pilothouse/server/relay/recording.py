@@ -1,18 +1,15 @@
-"""Stores the relay's spans and tasks in batches, so that no message waits for the disk."""
+"""Stores the relay's spans in batches, so that no message waits for the disk."""
 
 import asyncio
 import logging
 import time
-from functools import partial
 from itertools import islice
 
 from pilothouse.client.config import ClientConfig
 from pilothouse.client.encoding import Encoder
 from pilothouse.ingest.intake import Intake
 from pilothouse.relay.exchange import Exchange
-from pilothouse.relay.tasks import RemoteTask
-from pilothouse.store import peers
-from pilothouse.store.store import Store
+from pilothouse.store.state import RELAYED_PEER
 
 log = logging.getLogger(__name__)
 
@@ -25,15 +22,14 @@ _BURST = 20
 
 
 class Recording:
-    def __init__(self, store: Store, intake: Intake) -> None:
+    def __init__(self, intake: Intake) -> None:
         #: Exchanges that left no spans, since the store could not keep up.
         self.dropped = 0
-        self._store, self._intake = store, intake
+        self._intake = intake
         self._encoder = Encoder(ClientConfig(), "relay", "a2a")
         #: Each with its size.
         self._exchanges: dict[Exchange, int] = {}
         self._size = 0
-        self._tasks: dict[tuple[str, str], RemoteTask | None] = {}
         self._wake = asyncio.Event()
 
     def exchange(self, exchange: Exchange) -> None:
@@ -48,10 +44,6 @@ class Recording:
             if self.dropped.bit_count() == 1:
                 log.warning("The store is behind: %d relayed calls lost their spans.", self.dropped)
 
-    def task(self, key: tuple[str, str], task: RemoteTask | None) -> None:
-        self._tasks[key] = task
-        self._wake.set()
-
     async def step(self) -> None:
         await self._wake.wait()
         await asyncio.sleep(_GATHER_SECONDS)
@@ -63,26 +55,16 @@ class Recording:
     async def flush(self) -> None:
         """Raises `Unavailable`, and keeps what it could not store."""
         for _ in range(len(self._exchanges) // _BATCH + 1):
-            await self._store_tasks()
             await self._store_spans()
-        if not (self._tasks or self._exchanges):
+        if not self._exchanges:
             self._wake.clear()
-
-    async def _store_tasks(self) -> None:
-        if batch := dict(self._tasks):
-            changed = [task for task in batch.values() if task]
-            forgotten = [key for key, task in batch.items() if not task]
-            await self._store.write(partial(peers.save_tasks, changed=changed, forgotten=forgotten))
-            self._tasks = {
-                k: task for k, task in self._tasks.items() if batch.get(k, 0) is not task
-            }
 
     async def _store_spans(self) -> None:
         # Most that have only just begun will be over by the next batch.
         recent = time.time_ns() - _GATHER_SECONDS * 1e9
         due = (each for each in self._exchanges if each.end_ns or each.start_ns < recent)
         batch = {each: (each.sent_ns, each.end_ns) for each in islice(due, _BATCH)}
-        if spans := [span for exchange in batch for span in exchange.spans()]:
+        if spans := [span for exchange in batch for span in exchange.spans(RELAYED_PEER)]:
             parcel = await self._intake.offload(lambda: self._encoder.spans([*spans]))
             await self._intake.spans(parcel.payload, watched=True)
         for exchange, stored in batch.items():

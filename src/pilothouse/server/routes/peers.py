@@ -14,8 +14,13 @@ from pilothouse.server.routes.parameters import Limit, Offset
 from pilothouse.views.shape import Page, Shape, page_of
 
 
-async def relay_of(connection: HTTPConnection) -> Relay:
-    relay: Relay = await connection.app.state.services.relay.opened()
+def relay_of(connection: HTTPConnection) -> Relay:
+    relay: Relay = connection.app.state.services.relay
+    return relay
+
+
+async def current_relay(connection: HTTPConnection) -> Relay:
+    await (relay := relay_of(connection)).catch_up()
     return relay
 
 
@@ -25,7 +30,7 @@ async def _not_a_peer(connection: HTTPConnection) -> None:
 
 
 router = APIRouter(tags=["Relay"], dependencies=[Depends(_not_a_peer)])
-Relayed = Annotated[Relay, Depends(relay_of)]
+Relayed = Annotated[Relay, Depends(current_relay)]
 Name = Annotated[str, AfterValidator(checked_name)]
 
 
