@@ -1,13 +1,15 @@
 """What wrapping adds to each model or tool call, in each framework, on a model with no latency.
 
-Bare and wrapped runs take turns, and the figure is the median of the differences in CPU time,
-child processes' included. The wrapped runs record every span, with its content, and detect drift.
-Each framework has a process of its own, and a module in `bench/cases`.
+Bare and wrapped runs come in pairs, in random order, and the figure is the median of the pairs'
+differences in CPU time, child processes' included. The wrapped runs record every span, with its
+content, and detect drift. Each framework has a process of its own, and a module in
+`bench/cases`.
 """
 
 import argparse
 import asyncio
 import os
+import random
 import resource
 import statistics
 import subprocess
@@ -23,6 +25,8 @@ from pilothouse.sinks.base import SpanSink
 CASES = sorted(path.stem for path in (Path(__file__).parent / "cases").glob("[!_]*.py"))
 #: The target is the larger of these.
 ADDED_MS, ADDED_SHARE = 0.3, 0.1
+#: How long to measure, by the tool calls in a run. Each run of Claude starts a process.
+SECONDS, SECONDS_FOR_CLAUDE = {2: 4, 10: 4, 50: 10}, {2: 15, 10: 35, 50: 60}
 
 
 class Spans(SpanSink):
@@ -42,8 +46,16 @@ def cpu_seconds():
 
 async def cpu_ms(work):
     started = cpu_seconds()
-    result = await work
-    return (cpu_seconds() - started) * 1000, result
+    await work()
+    await asyncio.sleep(0)  # what it has left on the loop is its own cost, not the next run's
+    return (cpu_seconds() - started) * 1000
+
+
+def margin(samples):
+    """Half the width of the median's 95% confidence interval."""
+    ordered, middle = sorted(samples), len(samples) // 2
+    reach = min(round(0.98 * len(samples) ** 0.5), middle - 1)
+    return (ordered[middle + reach] - ordered[middle - reach]) / 2
 
 
 async def measure(name, rounds, seconds):
@@ -51,22 +63,27 @@ async def measure(name, rounds, seconds):
     bare, agent, options = case.build(rounds)
     runner = pilothouse.wrap(agent, planner=pilothouse.PassthroughPlanner(), sinks=[Spans()])
     calls, own, added = 2 * rounds + 1, [], []
-    deadline = time.monotonic() + seconds
-    while len(own) < 6 or time.monotonic() < deadline:
-        alone, _ = await cpu_ms(bare())
-        wrapped, outcome = await cpu_ms(runner.run("go", **options))
+
+    async def wrapped():
+        outcome = await runner.run("go", **options)
         usage = outcome.session.usage
         if not outcome.success or usage.model_calls + usage.tool_calls != calls:
             raise SystemExit(f"{name} did not make its {calls} calls: {outcome}, {usage}")
-        own.append(alone / calls)
-        added.append((wrapped - alone) / calls)
+
+    await bare()
+    await wrapped()
+    dice, deadline = random.Random(0), time.monotonic() + seconds
+    while len(own) < 6 or time.monotonic() < deadline:
+        # In a fixed order, the garbage collector falls into step with one side.
+        taken = {work: await cpu_ms(work) / calls for work in dice.sample([bare, wrapped], 2)}
+        own.append(taken[bare])
+        added.append(taken[wrapped] - taken[bare])
     await runner.close()
-    own_ms = statistics.median(own[1:])  # the first pair warms up
+    own_ms, label = statistics.median(own), f"{name}, {calls} calls a run"
     target = round(max(ADDED_MS, ADDED_SHARE * own_ms), 2)
-    figure(f"{name}, {calls} calls a run: its own time per call", own_ms, "ms")
-    figure(
-        f"{name}, {calls} calls a run: added", statistics.median(added[1:]), "ms", at_most=target
-    )
+    figure(f"{label}: its own time per call", own_ms, "ms")
+    label += f": added (±{margin(added):.2g}, {len(added)} pairs)"
+    figure(label, statistics.median(added), "ms", at_most=target)
 
 
 def main():
@@ -80,8 +97,9 @@ def main():
             command = [sys.executable, "-m", "bench.frameworks", "--only", name, *sys.argv[1:]]
             subprocess.run(command, env=quiet, check=True)
         return
-    for rounds in [10] if chosen.quick else [2, 10, 50]:
-        asyncio.run(measure(chosen.only, rounds, seconds=2 if chosen.quick else 5))
+    sizes = SECONDS_FOR_CLAUDE if chosen.only == "claude" else SECONDS
+    for rounds, seconds in ({10: 2} if chosen.quick else sizes).items():
+        asyncio.run(measure(chosen.only, rounds, seconds))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
 """The entry points: they pick adapters and defaults, and connect a runner to the console."""
 
+from __future__ import annotations
+
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,13 +9,10 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 from pilothouse.adapters.detect import adapter_for, install_loaded
 from pilothouse.adapters.llm import named_model
-from pilothouse.client import Client, ClientConfig, ConsoleSink
-from pilothouse.client.address import Address
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Goal
 from pilothouse.runtime.asking import CallLLM
 from pilothouse.runtime.channel import ControlChannel
-from pilothouse.runtime.llm_planners import LLMGoalDeriver, LLMPlanner
 from pilothouse.runtime.policy import Policy, PolicyOptions
 from pilothouse.runtime.protocols import ExecutionOutcome
 from pilothouse.runtime.runner import Runner, RunnerOptions
@@ -24,6 +23,7 @@ from pilothouse.sinks.base import EventSink
 
 if TYPE_CHECKING:
     from pilothouse.adapters.langgraph import WrappedGraph
+    from pilothouse.client import Client, ClientConfig
 
 logger = logging.getLogger("pilothouse")
 
@@ -52,7 +52,7 @@ def wrap(
     call_llm: CallLLM | None = ...,
     model: str | None = ...,
     **options: Unpack[RunnerOptions],
-) -> "WrappedGraph": ...
+) -> WrappedGraph: ...
 @overload
 def wrap(
     agent: object,
@@ -80,6 +80,8 @@ def wrap(
         if call_llm is None:
             logger.debug("No call_llm or model was given, so the request is run as one task.")
         else:
+            from pilothouse.runtime.llm_planners import LLMGoalDeriver, LLMPlanner
+
             model = model or getattr(adapter, "model_name", "")
             options["planner"] = options.get("planner") or LLMPlanner(call_llm, model)
             options["goal_deriver"] = options.get("goal_deriver") or LLMGoalDeriver(call_llm, model)
@@ -120,6 +122,9 @@ def observe(
     Observing it again for the same server does nothing. `install_adk_telemetry=False` sends an ADK
     tree's events but not its spans; controls, approvals and budgets work as before.
     """
+    from pilothouse.client import Client, ConsoleSink
+    from pilothouse.client.address import Address
+
     if not isinstance(getattr(runner, "sinks", None), list):
         raise UsageError(f"observe takes a runner, not {runner!r}. Use observe(wrap(agent)).")
     consoles = [sink.client for sink in runner.sinks if isinstance(sink, ConsoleSink)]
@@ -154,6 +159,8 @@ def watch(
 
     `name` is the lane of calls that no `agent` block encloses.
     """
+    from pilothouse.client import Client, ConsoleSink
+
     install_loaded()
     client = client or Client.shared(_config(config, server_addr, token), name=name)
     all_sinks = [*sinks, ConsoleSink(client)]
@@ -164,6 +171,8 @@ def watch(
 def _config(
     config: ClientConfig | None, server_addr: str | None, token: str | None
 ) -> ClientConfig:
+    from pilothouse.client import ClientConfig
+
     config = config or ClientConfig()
     return replace(
         config, server_addr=server_addr or config.server_addr, token=token or config.token

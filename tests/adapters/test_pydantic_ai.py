@@ -2,7 +2,8 @@
 
 import asyncio
 import sys
-from datetime import date
+from datetime import date, timedelta
+from decimal import Decimal
 
 import pytest
 from fastmcp.client.transports import StdioTransport
@@ -10,25 +11,28 @@ from pydantic import BaseModel
 from pydantic_ai import (
     Agent,
     ApprovalRequired,
+    BinaryContent,
     CallDeferred,
     Conversation,
     DeferredToolRequests,
+    ModelMessagesTypeAdapter,
+    ModelRequest,
+    ModelResponse,
     ModelRetry,
+    RequestUsage,
     RunContext,
+    SystemPromptPart,
+    TextPart,
+    ThinkingPart,
     Tool,
     ToolReturn,
+    ToolReturnPart,
+    UserPromptPart,
     WebSearchTool,
 )
 from pydantic_ai.capabilities import HandleDeferredToolCalls, NativeTool, ProcessHistory
 from pydantic_ai.mcp import MCPToolset
-from pydantic_ai.messages import (
-    BinaryImage,
-    ModelRequest,
-    ModelResponse,
-    TextPart,
-    ThinkingPart,
-    ToolCallPart,
-)
+from pydantic_ai.messages import BinaryImage, ToolCallPart
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.openai import OpenAIChatModel
@@ -36,6 +40,7 @@ from pydantic_ai.providers.openai import OpenAIProvider
 
 import pilothouse
 from pilothouse import Budget, RunStopped, UsageError
+from pilothouse.adapters.pydantic_ai.messages import dump, load
 from pilothouse.model.spans import Attr
 from pilothouse.otlp.messages import messages
 from pilothouse.otlp.normal import Image, Reasoning, ToolCall, ToolResult
@@ -349,3 +354,17 @@ async def test_the_span_shows_images_thoughts_and_structured_results(rig):
         ToolResult("1", "look", {"rows": 2}),
         Image(picture.data_uri),
     ]
+
+
+@pytest.mark.parametrize("result", ["text", {"a": 1}, BinaryContent(b"1", media_type="image/png")])
+def test_a_turn_is_kept_as_the_framework_itself_would_keep_it(result):
+    usage = RequestUsage(input_tokens=3, details={"a": 1}, cost=Decimal("0.25"))
+    parts = [ThinkingPart("Hm.", signature="s"), TextPart("So."), ToolCallPart("act", "{}", "1")]
+    turn = [
+        ModelRequest([SystemPromptPart("Work."), UserPromptPart("Go.")], instructions="Now."),
+        ModelResponse(parts, usage=usage, duration=timedelta(milliseconds=2), metadata={"k": [1]}),
+        ModelRequest([ToolReturnPart("act", result, "1")]),
+    ]
+
+    theirs = ModelMessagesTypeAdapter.dump_json(turn).decode()
+    assert load(dump(turn)) == load(theirs)

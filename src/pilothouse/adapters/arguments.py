@@ -33,9 +33,11 @@ class Arguments:
         #: None if they are not valid. They are then shown as they came, and the tool objects.
         self.values: Fields | None = None
         self.shown = given
-        with suppress(Exception):
+        try:
             values = parse(given)
             self.values, self.shown = values, as_json(values, given)
+        except Exception:
+            return
 
     def edit(self, approved: Fields, aliases: Mapping[str, str] | None = None) -> Fields:
         """Take in the fields that a person changed, and give them. The rest stay as they were."""
@@ -70,16 +72,15 @@ class SchemaArguments(Arguments):
 
 
 def as_json(values: Fields, given: Fields) -> Fields:
-    """To show an iterator would use it up, so that is shown as it was given."""
     return {
-        name: given.get(name) if isinstance(value, Iterator) else _plain(value)
+        name: value if type(value) in KINDS else _plain(value, given.get(name))
         for name, value in values.items()
     }
 
 
-def _plain(value: object) -> Any:
-    if type(value) in KINDS:
-        return value
+def _plain(value: object, given: object) -> Any:
+    if isinstance(value, Iterator):  # to show it would use it up
+        return given
     return to_jsonable_python(value, serialize_unknown=True, bytes_mode="base64")
 
 

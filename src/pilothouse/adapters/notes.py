@@ -36,6 +36,8 @@ class PinnedNotes:
     def restored(self, history: Sequence[Any]) -> list[Any]:
         """A copy of `history` with its notes. One whose place is gone is left out."""
         messages = list(history)
+        if not self._pins:
+            return messages
         places = [(_place(pin, history), order) for order, pin in enumerate(self._pins)]
         for place, order in sorted(places, reverse=True):
             if place >= 0:

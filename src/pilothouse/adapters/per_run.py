@@ -2,16 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ContextDecorator
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from pilothouse.runtime.attempt import GRACE_SECONDS
 from pilothouse.runtime.gate import Gate, current_gate
 from pilothouse.runtime.owner import Owner
-from pilothouse.runtime.waiting import promise
 
 T = TypeVar("T")
 
@@ -27,27 +25,26 @@ def per_run(make: Callable[[], T]) -> Callable[[Gate], T]:
     return of
 
 
-_work_of: Callable[[Gate], set[Future[None]]] = per_run(set)
+_work_of: Callable[[Gate], set[object]] = per_run(set)
 
 
-@contextmanager
-def working() -> Iterator[None]:
-    """Around, or decorating, work that its framework leaves running when it is cancelled."""
-    work, done = _work_of(current_gate()), promise()
-    work.add(done)
-    try:
-        yield
-    finally:
-        work.remove(done)
-        done.set_result(None)
+class working(ContextDecorator):
+    """Around, or decorating one call of, work that its framework leaves running when cancelled."""
+
+    def __enter__(self) -> None:
+        self._work = _work_of(current_gate())
+        self._work.add(self)
+
+    def __exit__(self, *exception: object) -> None:
+        self._work.remove(self)
 
 
 async def work_ended() -> None:
     """Keep a stopped run cancelling until that work is over, or its grace is."""
     work, deadline = _work_of(current_gate()), time.monotonic() + GRACE_SECONDS
-    while (left := list(work)) and (seconds := deadline - time.monotonic()) > 0:
+    while work and time.monotonic() < deadline:
         try:
-            await asyncio.wait([asyncio.wrap_future(left[0])], timeout=seconds)
+            await asyncio.sleep(0.002)
         except asyncio.CancelledError:
             # A stop can be met at the gate before its cancel arrives. A second one abandons.
             if (task := asyncio.current_task()) and task.cancelling() > 1:

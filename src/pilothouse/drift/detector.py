@@ -48,10 +48,12 @@ class Detector:
     role: Role = Role.INDEPENDENT
     #: Its finding is about the run, not about one agent.
     whole_run: bool = False
+    #: It never has a signal unless `Trail.troubled`, so it need not be asked otherwise.
+    in_trouble: bool = False
 
 
 def detector(
-    *after: str, role: Role = Role.INDEPENDENT, whole_run: bool = False
+    *after: str, role: Role = Role.INDEPENDENT, whole_run: bool = False, in_trouble: bool = False
 ) -> Callable[[Check], Detector]:
     """Makes a function a detector that is asked after steps of these kinds, or of any."""
-    return lambda check: Detector(check, after or AGENT_STEPS, role, whole_run)
+    return lambda check: Detector(check, after or AGENT_STEPS, role, whole_run, in_trouble)

@@ -60,7 +60,7 @@ class Monitor:
         elif step.kind in AGENT_STEPS:
             trail = self._trail(step.agent, findings)
             trail.add(step, self._position)
-            for detector in self._detectors[step.kind]:
+            for detector in self._detectors[step.kind, trail.troubled or bool(self._open)]:
                 signal = detector.check(trail)
                 if signal or self._open:
                     self._update(detector, step.agent, signal, findings)
@@ -157,9 +157,14 @@ class Monitor:
 
 
 @lru_cache(maxsize=16)
-def _by_kind(detectors: tuple[Detector | Check, ...]) -> dict[str, list[Detector]]:
+def _by_kind(detectors: tuple[Detector | Check, ...]) -> dict[tuple[str, bool], list[Detector]]:
+    """By the kind of step, and by whether there is trouble."""
     made = [each if isinstance(each, Detector) else Detector(each) for each in detectors]
-    return {kind: [each for each in made if kind in each.after] for kind in AGENT_STEPS}
+    return {
+        (kind, trouble): [d for d in made if kind in d.after and (trouble or not d.in_trouble)]
+        for kind in AGENT_STEPS
+        for trouble in (False, True)
+    }
 
 
 def _name_steps(positions: Sequence[int]) -> str:

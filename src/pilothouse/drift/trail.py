@@ -115,6 +115,11 @@ class Trail:
         #: Calls from before this position may have met a different world.
         self._since = 0
 
+    @property
+    def troubled(self) -> bool:
+        """Whether any recent step failed, brought nothing new, or only passed the work on."""
+        return bool(self.wasted or self.fruitless or self.failures or self.run.chain)
+
     def add(self, step: Step, position: int) -> None:
         mark = Mark(position, step.span_id, step.agent, step.name, step.error)
         self.step, self.last, self.previous, self._latest = step, mark, self._latest, mark

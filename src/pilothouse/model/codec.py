@@ -1,21 +1,31 @@
 """Goals and plans to and from the messages that events carry."""
 
+from collections.abc import Mapping
+from typing import TypeVar
+
 from pilothouse.model.plan import Goal, Plan, Task, TaskEdge
 from pilothouse.model.text import clean
 from pilothouse.model.v1 import events_pb2 as pb
+
+V = TypeVar("V")
+
+
+def map_from_message(fields: Mapping[str, V]) -> dict[str, V]:
+    """Most are empty, and `dict` is slow to find that out."""
+    return {key: fields[key] for key in fields} if fields else {}
 
 
 def goal_to_message(goal: Goal) -> pb.Goal:
     return pb.Goal(
         id=goal.id,
         summary=clean(goal.summary),
-        metadata=goal.metadata,
+        metadata=goal.metadata or None,
         has_predicate=goal.success_predicate is not None,
     )
 
 
 def goal_from_message(goal: pb.Goal) -> Goal:
-    return Goal(goal.id, goal.summary, metadata=dict(goal.metadata))
+    return Goal(goal.id, goal.summary, metadata=map_from_message(goal.metadata))
 
 
 def plan_to_message(plan: Plan) -> pb.Plan:

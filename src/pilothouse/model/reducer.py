@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from pilothouse.model.codec import goal_from_message, plan_from_message
+from pilothouse.model.codec import goal_from_message, map_from_message, plan_from_message
 from pilothouse.model.drift import DriftKind, Level
 from pilothouse.model.errors import StopCause
 from pilothouse.model.graph import TaskGraph
@@ -28,8 +28,8 @@ def apply(session: Session, event: pb.Event) -> None:
         return
     kind = event.WhichOneof("payload")
     now = event.time_unix_nano
-    if session.updated_ns and not session.on_hold and kind != "run_resumed":
-        session.usage.seconds += max(0, now - session.updated_ns) / 1e9
+    if 0 < session.updated_ns < now and not session.on_hold and kind != "run_resumed":
+        session.usage.seconds += (now - session.updated_ns) / 1e9
     session.updated_ns = now
     session.event_count = event.sequence + 1
     if kind in _RULES:
@@ -57,9 +57,9 @@ def _on(rule: _Rule) -> _Rule:
 def _run_started(session: Session, started: pb.RunStarted, event: pb.Event) -> None:
     session.id, session.run_id = event.session_id, event.run_id
     session.input, session.agent = started.input, started.agent
-    session.labels = dict(started.labels)
-    session.budget = dict(started.budget)
-    session.unsupported = dict(started.unsupported)
+    session.labels = map_from_message(started.labels)
+    session.budget = map_from_message(started.budget)
+    session.unsupported = map_from_message(started.unsupported)
 
 
 @_on
@@ -300,7 +300,7 @@ def _tool_finished(session: Session, call: pb.ToolFinished, event: pb.Event) -> 
     started = session.open_calls.pop(call.call_id, None)
     if call.lost and started and not started.idempotent:
         session.uncertain_calls[call.call_id] = started
-    else:
+    elif session.uncertain_calls:
         session.uncertain_calls.pop(call.call_id, None)
 
 

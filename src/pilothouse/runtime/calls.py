@@ -11,7 +11,7 @@ import orjson
 from pilothouse.model.control import ApprovalKind, ControlState, Decision
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import NoAnswer, StopCause, ToolRejected
-from pilothouse.model.spans import SpanKind, SpanRecord
+from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import shorten, to_json
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime import reports
@@ -22,7 +22,9 @@ from pilothouse.runtime.waiting import Steps
 if TYPE_CHECKING:
     from pilothouse.runtime.run import Run
 
-_WORK = (SpanKind.LLM, SpanKind.TOOL)
+# A member of an enum takes several times as long to look up as a name.
+_AGENT, _LLM, _TOOL = SpanKind.AGENT, SpanKind.LLM, SpanKind.TOOL
+_WORK = (_LLM, _TOOL)
 _STEPS = (*_WORK, SpanKind.HANDOFF)
 _UNANSWERED = (Decision.UNAVAILABLE, Decision.EXPIRED)
 
@@ -32,7 +34,7 @@ class Calls:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        self.runs = [run]
+        self.runs, self.record = [run], run.recorder.record
         self.traced = bool(run.recorder.span_sinks)
         #: Told when an agent starts (it may answer with the task that it takes up) and ends.
         self.on_agent: Callable[[Call, Result | None], str] | None = None
@@ -44,10 +46,10 @@ class Calls:
         run, admission = self._run, ADMITTED
         if call.unseen and run.policy.may_hold(call.name):
             run.stop(StopCause.ERROR, f"approve can't be enforced for {call.name}: {call.unseen}")
-        if call.kind is SpanKind.TOOL and (self.wants_approval(call) or self._uncertain(call)):
+        if call.kind is _TOOL and (self.wants_approval(call) or self._uncertain(call)):
             yield from self._hold(call)
             admission = yield from self._approve(call)
-        elif call.kind is SpanKind.AGENT and call.depth > run.policy.max_delegation_depth:
+        elif call.kind is _AGENT and call.depth > run.policy.max_delegation_depth:
             self._too_deep(call)
         elif call.hosted_tools and (problem := run.policy.unenforceable(call.hosted_tools)):
             run.stop(StopCause.ERROR, problem)
@@ -64,12 +66,12 @@ class Calls:
             if run.guidance.notes:
                 wasted = result.failed or result.cancelled or call.attempt in run.refused
                 run.guidance.settle(call, succeeded=not wasted)
-            if call.kind is SpanKind.TOOL:
+            if call.kind is _TOOL:
                 lost = result.lost or (result.cancelled and run.recorder.suspended)
-                run.emit(tool_finished=pb.ToolFinished(call_id=call.id, lost=lost))
-            elif call.kind is SpanKind.LLM:
+                run.emit(tool_finished={"call_id": call.id, "lost": lost})
+            elif call.kind is _LLM:
                 cost = run.meter.model_ended(call, result)
-            elif call.kind is SpanKind.AGENT:
+            elif call.kind is _AGENT:
                 self._track_agent(call, result)
             if call.kind in _WORK:
                 self._in_flight -= 1
@@ -81,7 +83,7 @@ class Calls:
     def adopt(self, call: Call) -> None:
         """Count a call that an earlier owner of the run admitted as in flight here."""
         with self._run.lock:
-            if call.kind is SpanKind.LLM:
+            if call.kind is _LLM:
                 self._run.meter.model_started()
             self._in_flight += call.kind in _WORK
 
@@ -100,9 +102,6 @@ class Calls:
 
     def check_tools(self, names: list[str]) -> None:
         self._run.policy.check_tools(names)
-
-    def record(self, span: SpanRecord) -> None:
-        self._run.recorder.record(span)
 
     def wants_approval(self, call: Call) -> bool:
         return not call.approved and (call.approval or self._run.policy.wants_approval(call))
@@ -131,7 +130,7 @@ class Calls:
         run.check(call)
         # An operator who pauses and then steers gets to see the new plan before resuming.
         paused = run.session.paused and not (call.internal and run.answering_steer)
-        if not paused:
+        if not paused and run.session.budget:
             run.meter.check(call)
             run.check(call)
         if paused or run.meter.asking:
@@ -141,22 +140,22 @@ class Calls:
 
     def _begin(self, call: Call, admission: Admission) -> Admission:
         run = self._run
-        if call.kind is SpanKind.TOOL:
+        if call.kind is _TOOL:
             arguments = call.input or "{}"
             if admission.edits:
                 arguments = to_json(orjson.loads(arguments) | admission.edits)
-            started = pb.ToolStarted(
-                call_id=call.id,
-                tool=call.name,
-                arguments=arguments,
-                task_id=call.task_id,
-                idempotent=call.idempotent,
-            )
+            started = {
+                "call_id": call.id,
+                "tool": call.name,
+                "arguments": arguments,
+                "task_id": call.task_id,
+                "idempotent": call.idempotent,
+            }
             run.emit(tool_started=started)
             run.check(call)  # the journal may have refused it
-        elif call.kind is SpanKind.LLM:
+        elif call.kind is _LLM:
             run.meter.model_started()
-        elif call.kind is SpanKind.AGENT and (task_id := self._track_agent(call, None)):
+        elif call.kind is _AGENT and (task_id := self._track_agent(call, None)):
             return Admission(task_id=task_id)
         self._in_flight += call.kind in _WORK
         return admission

@@ -9,7 +9,6 @@ from pilothouse.model.codec import goal_to_message, plan_to_message
 from pilothouse.model.errors import RunStopped, StopCause, describe
 from pilothouse.model.plan import Goal, TaskStatus
 from pilothouse.model.session import Session
-from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.attempt import GRACE_SECONDS, Job
 from pilothouse.runtime.gate import install_gate
 from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
@@ -23,9 +22,9 @@ async def conduct(
 ) -> ExecutionOutcome:
     """Work on a run that has begun, doing whatever its session lacks. It is finished on return."""
     run = job.run
-    work = asyncio.create_task(_work(job, goals, executor))
     over = asyncio.Event()
-    work.add_done_callback(lambda _: over.set())
+    work = job.loop.create_task(_work(job, goals, executor, over))
+    work.add_done_callback(lambda _: over.set())  # if it is cancelled before it starts
     run.on_stop = lambda: job.loop.call_soon_threadsafe(over.set)
     try:
         if not run.session.stop_cause:
@@ -43,7 +42,7 @@ async def conduct(
 
 
 async def _work(
-    job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor
+    job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor, over: asyncio.Event
 ) -> RunStopped | None:
     """Gives the verdict, unless the run is stopped."""
     run, session = job.run, job.run.session
@@ -52,7 +51,7 @@ async def _work(
     try:
         if not session.goals:
             goals = list(source) if isinstance(source, Sequence) else await source.derive(session)
-            run.emit(goal_derived=pb.GoalDerived(goals=map(goal_to_message, goals)))
+            run.emit(goal_derived={"goals": map(goal_to_message, goals)})
             session.goals = goals  # with their predicates, which no event can hold
         if not session.plan.tasks:
             plan = await job.planner.generate(session, job.agent.available_agents)
@@ -60,7 +59,7 @@ async def _work(
                 run.stop(cause, "The planner gave no tasks.")
                 return None
             plan.validate()
-            run.emit(plan_submitted=pb.PlanSubmitted(plan=plan_to_message(plan)))
+            run.emit(plan_submitted={"plan": plan_to_message(plan)})
         cause = StopCause.ERROR
         await executor.run(job)
         return await _verdict(session)
@@ -73,6 +72,8 @@ async def _work(
         run.stop(cause, describe(error))
         if not isinstance(error, Exception):
             raise
+    finally:
+        over.set()  # a turn of the loop sooner than its callback
     return None
 
 
@@ -95,8 +96,10 @@ async def _verdict(session: Session) -> RunStopped | None:
         others = f" ({len(unmet) - 1} more not done)" if len(unmet) > 1 else ""
         return RunStopped(StopCause.TASK_FAILED, f"Task {task.id!r} {state}{why}{others}")
     for goal in session.goals:
+        if not goal.success_predicate:
+            continue
         try:
-            met = goal.success_predicate(session) if goal.success_predicate else True
+            met = goal.success_predicate(session)
             if await met if inspect.isawaitable(met) else met:
                 continue
             why = "its success predicate is false."

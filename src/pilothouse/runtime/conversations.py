@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import sqlite3
 
 MAX_TURNS = 50
+#: Turns are written together, once they hold this many bytes. Each counts for a little more.
+_BATCH, _ROW = 128 * 1024, 2048
 
 
 class Conversations:
@@ -22,26 +24,36 @@ class Conversations:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
+        self._unwritten: list[tuple[str, bytes]] = []
+        self._size = 0
 
     def history(self, session_id: str) -> list[Turn]:
         """The latest turns, oldest first."""
         query = "SELECT turn FROM turns WHERE session = ? ORDER BY rowid DESC"
         with self._lock:
-            if self._db is None:
-                return []
-            rows = self._db.execute(f"{query} LIMIT {MAX_TURNS}", (session_id,)).fetchall()
-        return [Turn(**orjson.loads(turn)) for (turn,) in reversed(rows)]
+            rows = self._db.execute(f"{query} LIMIT {MAX_TURNS}", (session_id,)) if self._db else ()
+            turns = [turn for (turn,) in rows][::-1]
+            turns += [turn for session, turn in self._unwritten if session == session_id]
+        return [Turn(**orjson.loads(turn)) for turn in turns[-MAX_TURNS:]]
 
     def add(self, session_id: str, turn: Turn) -> None:
+        packed = orjson.dumps(turn)
         with self._lock:
-            if self._db is None:
-                import sqlite3
+            self._unwritten.append((session_id, packed))
+            self._size += len(packed) + _ROW
+            if self._size >= _BATCH:
+                with (db := self._db or self._open()):
+                    db.executemany("INSERT INTO turns VALUES (?, ?)", self._unwritten)
+                self._unwritten, self._size = [], 0
 
-                self._db = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-                weakref.finalize(self, self._db.close)
-                self._db.executescript(
-                    "PRAGMA journal_mode = OFF;"
-                    "CREATE TABLE turns (session, turn);"
-                    "CREATE INDEX by_session ON turns (session);"
-                )
-            self._db.execute("INSERT INTO turns VALUES (?, ?)", (session_id, orjson.dumps(turn)))
+    def _open(self) -> sqlite3.Connection:
+        import sqlite3
+
+        self._db = sqlite3.connect("", check_same_thread=False)
+        weakref.finalize(self, self._db.close)
+        self._db.executescript(
+            "PRAGMA journal_mode = OFF;"
+            "CREATE TABLE turns (session, turn);"
+            "CREATE INDEX by_session ON turns (session);"
+        )
+        return self._db

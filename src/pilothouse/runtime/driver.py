@@ -64,7 +64,10 @@ class Driver(ABC):
 
     def wake(self) -> None:
         """Have `advance` called again. Safe from any thread."""
-        self.job.loop.call_soon_threadsafe(self._woken.set)
+        if asyncio._get_running_loop() is self.job.loop:
+            self._woken.set()
+        else:
+            self.job.loop.call_soon_threadsafe(self._woken.set)
 
     @property
     def may_start(self) -> bool:

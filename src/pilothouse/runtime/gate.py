@@ -6,8 +6,7 @@ manager or, from a pair of hooks, uses `start` and `end`.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
@@ -135,14 +134,24 @@ class Gate:
         _current.set(self)
         return previous
 
-    @contextmanager
-    def installed(self) -> Iterator[Gate]:
-        """Make this the current gate, where a framework has lost the context."""
-        previous = self.install()
-        try:
-            yield self
-        finally:
-            _current.set(previous)
+    def installed(self) -> _Installed:
+        """Make this the current gate for a block, where a framework has lost the context."""
+        return _Installed(self)
+
+
+class _Installed:
+    __slots__ = ("_gate",)
+
+    def __init__(self, gate: Gate) -> None:
+        self._gate = gate
+
+    def __enter__(self) -> Gate:
+        gate, self._gate = self._gate, _current.get()
+        _current.set(gate)
+        return gate
+
+    def __exit__(self, *exception: object) -> None:
+        _current.set(self._gate)
 
 
 _current: ContextVar[Gate] = ContextVar("pilothouse_gate", default=Gate())  # noqa: B039

@@ -17,7 +17,7 @@ from pilothouse.model.errors import RunStopped, ToolRejected, describe
 from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, SpanStatus
 from pilothouse.model.text import clean, to_json, to_text
 from pilothouse.model.usage import Tokens
-from pilothouse.runtime.owner import Call, Result
+from pilothouse.runtime.owner import Call, Result, make_span
 from pilothouse.runtime.waiting import Steps, block, wait
 
 if TYPE_CHECKING:
@@ -67,7 +67,8 @@ class GatedCall:
 
     async def start(self) -> Self:
         """Wait to be let through. Raises `RunStopped` or `ToolRejected`; then there is no `end`."""
-        await wait(self._start())
+        if pending := next(steps := self._start(), None):
+            await wait(steps, pending)
         return self
 
     def start_sync(self) -> Self:
@@ -111,12 +112,10 @@ class GatedCall:
         self._write(start_ns, max(time.time_ns(), start_ns), status, message)
 
     def __enter__(self) -> Self:
-        block(self._start())
-        return self._entered()
+        return self.start_sync()._entered()
 
     async def __aenter__(self) -> Self:
-        await wait(self._start())
-        return self._entered()
+        return (await self.start())._entered()
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._previous.install()
@@ -168,9 +167,22 @@ def span_of(
     """The call's span, still without its trace and session."""
     if call.task_id:
         attributes[Attr.TASK] = call.task_id
-    ids = bytes.fromhex(call.id), bytes.fromhex(call.parent_id)
-    return SpanRecord(
-        b"", *ids, "", call.name, call.kind, call.agent, attributes, start_ns, end_ns, status, error
+    own, parent, kind = bytes.fromhex(call.id), bytes.fromhex(call.parent_id), call.kind
+    return make_span(
+        (
+            b"",
+            own,
+            parent,
+            "",
+            call.name,
+            kind,
+            call.agent,
+            attributes,
+            start_ns,
+            end_ns,
+            status,
+            error,
+        )
     )
 
 
@@ -214,12 +226,10 @@ class ModelCall(GatedCall):
         if finish_reason:
             call._result.finish_reason = call.attributes[Attr.FINISH_REASON] = str(finish_reason)
         if input_tokens is not None or output_tokens is not None:
-            counts = [
-                max(0, int(count or 0))
-                for count in (input_tokens, output_tokens, cache_read_tokens, cache_write_tokens)
-            ]
-            call._result.tokens = Tokens(*counts)
-            call.attributes |= zip(_TOKEN_KEYS, counts, strict=True)
+            counts = input_tokens, output_tokens, cache_read_tokens, cache_write_tokens
+            used = [max(0, int(count)) if count else 0 for count in counts]
+            call._result.tokens = Tokens(*used)
+            call.attributes |= zip(_TOKEN_KEYS, used, strict=True)
 
     def _joins(self, outer: GatedCall) -> bool:
         return outer.kind is self.kind

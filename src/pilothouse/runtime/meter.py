@@ -66,11 +66,9 @@ class Meter:
             counted = not result.failed and limits.keys() & {Resource.TOKENS, Resource.COST_USD}
             sizes = (len(text or "") for text in (call.input, result.output))
             tokens = Tokens(*(size // _CHARACTERS_PER_TOKEN for size in sizes if counted))
-        if Resource.COST_USD in limits:
-            cost = self._prices.cost(call.name, tokens)
-        used = pb.UsageRecorded(
-            model=call.name, input_tokens=tokens.input, output_tokens=tokens.output, cost_usd=cost
-        )
+        used = {"model": call.name, "input_tokens": tokens.input, "output_tokens": tokens.output}
+        if limits and Resource.COST_USD in limits:
+            used["cost_usd"] = cost = self._prices.cost(call.name, tokens)
         self._run.emit(usage_recorded=used)
         return cost if result.tokens else None
 

@@ -1,12 +1,16 @@
 """All that the gate asks of a run. Every argument and result can be serialised."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Protocol
 
 from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.model.usage import Tokens
 from pilothouse.runtime.waiting import Steps
+
+#: A span from all of its fields, in half the time that its constructor takes.
+make_span: Callable[[tuple[Any, ...]], SpanRecord] = partial(tuple.__new__, SpanRecord)
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ from pilothouse.model.ids import new_trace_id
 from pilothouse.model.session import Session
 from pilothouse.model.spans import SpanRecord, SpanStatus
 from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.runtime.owner import make_span
 from pilothouse.runtime.waiting import T
 from pilothouse.sinks.base import InlineSink, SpanSink
 from pilothouse.sinks.journal import Journal
@@ -37,7 +38,7 @@ class Recorder:
         self.trace_id = session.trace_id = new_trace_id()
         self.journals = [sink for sink in sinks if isinstance(sink, Journal)]
         self.span_sinks = [sink for sink in sinks if isinstance(sink, SpanSink)]
-        self.observers = [sink for sink in sinks if not isinstance(sink, Journal)]
+        self.observers = [sink for sink in sinks if sink not in self.journals]
         self._on_journal_error = on_journal_error
         self._open_spans: dict[bytes, SpanRecord] = {}
         self._held: list[Event] | None = None
@@ -55,7 +56,10 @@ class Recorder:
         return self._each_journal(claim)
 
     def emit(self, cause_id: str = "", **payload: Any) -> None:
-        """Record one event, given as `payload_name=message`. A finished run records nothing."""
+        """Record one event, given as `payload_name=message`. A finished run records nothing.
+
+        Frequent events give the message as a dict of its fields, which spares building it twice.
+        """
         session = self.session
         with self.lock:
             if session.finished:
@@ -65,7 +69,7 @@ class Recorder:
                 session_id=session.id,
                 sequence=session.event_count,
                 time_unix_nano=time.time_ns(),
-                cause_id=cause_id,
+                cause_id=cause_id or None,
                 **payload,
             )
             if self.suspended and _KEPT_WHEN_SUSPENDED.isdisjoint(payload):
@@ -80,8 +84,7 @@ class Recorder:
             # A success that could not be journalled is not announced.
             if not (failure and "run_completed" in payload):
                 reducer.apply(session, event)
-                for sink in self.observers:
-                    self._guarded(sink.write, event)
+                self._announce(event)
             if failure:
                 self._on_journal_error(failure)
 
@@ -100,22 +103,25 @@ class Recorder:
             self._held = None
             failure = self._each_journal(methodcaller("write_all", events)) if events else None
             for event in events:
-                for sink in self.observers:
-                    self._guarded(sink.write, event)
+                self._announce(event)
             if failure:
                 self._on_journal_error(failure)
 
     def record(self, span: SpanRecord) -> None:
-        span = SpanRecord(self.trace_id, span[1], span[2], self.session.id, *span[4:])
+        session, span_id = self.session, span[1]
+        span = make_span((self.trace_id, span_id, span[2], session.id, *span[4:]))
         with self.lock:
-            if self.session.finished:
+            if session.finished:
                 return
             if span.end_ns:
-                self._open_spans.pop(span.span_id, None)
+                self._open_spans.pop(span_id, None)
             else:
-                self._open_spans[span.span_id] = span
+                self._open_spans[span_id] = span
             for sink in self.span_sinks:
-                self._guarded(sink.write_span, span)
+                try:
+                    sink.write_span(span)
+                except Exception:
+                    self._fault()
 
     def close_spans(self) -> None:
         """End the spans of work that the run has given up on."""
@@ -159,10 +165,14 @@ class Recorder:
                 failure = error
         return failure
 
-    def _guarded(self, write: Callable[[Any], None], record: object) -> None:
-        try:
-            write(record)
-        except Exception:
-            if not self._faulted:
-                logger.exception("A sink raised. The run goes on, and logs no more of these.")
-            self._faulted = True
+    def _announce(self, event: Event) -> None:
+        for sink in self.observers:
+            try:
+                sink.write(event)
+            except Exception:
+                self._fault()
+
+    def _fault(self) -> None:
+        if not self._faulted:
+            logger.exception("A sink raised. The run goes on, and logs no more of these.")
+        self._faulted = True

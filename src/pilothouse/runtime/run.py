@@ -183,7 +183,7 @@ class Run:
                     self.emit(task_cancelled=moved)
             self._close_root(output, failure)
             if failure is None:
-                completed = pb.RunCompleted(output=clean(output), waiting_for=clean(waiting_for))
+                completed = {"output": clean(output), "waiting_for": clean(waiting_for)}
                 self.emit(run_completed=completed)
             if not session.finished:
                 cause = session.stop_cause or (failure.cause if failure else StopCause.ERROR)
@@ -209,6 +209,7 @@ class Run:
             report(ControlState.APPLIED, self._unstopped())
         for alarm in self._alarms.values():
             alarm.cancel()
+        self.on_stop = lambda: None  # or the agent's result would be freed only by the collector
         for channel in self._channels:
             channel.detach(self)
         OUTSIDE.active.pop(self.id, None)

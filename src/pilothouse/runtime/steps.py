@@ -18,7 +18,7 @@ _MAX_REPLY = 100_000
 def step_of(call: Call, result: Result) -> Step:
     step = Step(
         agent=call.agent,
-        kind=call.kind.value,
+        kind=str(call.kind),
         name=call.name,
         input=call.input,
         output=result.output,

@@ -20,13 +20,13 @@ _SUMMARY_LENGTH = 280
 
 def start(run: Run, task: Task, agent: str = "") -> None:
     agent = agent or task.assignee_agent_id or run.session.agent
-    run.emit(task_started=pb.TaskStarted(task_id=task.id, agent=agent))
+    run.emit(task_started={"task_id": task.id, "agent": agent})
 
 
 def complete(run: Run, task: Task, output: str) -> None:
     summary = shorten(output, _SUMMARY_LENGTH)
     full = output if summary != output else ""
-    run.emit(task_completed=pb.TaskCompleted(task_id=task.id, summary=summary, output=full))
+    run.emit(task_completed={"task_id": task.id, "summary": summary, "output": full})
 
 
 def complete_early(run: Run, task: Task, summary: str, artifacts: Mapping[str, str]) -> None:

@@ -47,8 +47,11 @@ def _warn_of_blocking() -> None:
     )
 
 
-async def wait(steps: Steps[T]) -> T:
+async def wait(steps: Steps[T], pending: Future[Any] | None = None) -> T:
+    """`pending` is what `steps` has yielded, if the caller took its first step."""
     try:
+        if pending:
+            await asyncio.wrap_future(pending)
         while True:
             await asyncio.wrap_future(next(steps))
     except StopIteration as end:

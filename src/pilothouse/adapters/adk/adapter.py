@@ -15,7 +15,7 @@ from google.genai import types
 from pydantic import BaseModel
 
 from pilothouse.adapters.adk import content, plugin
-from pilothouse.adapters.adk.briefing import Invocation, current_invocation, reporter
+from pilothouse.adapters.adk.briefing import Invocation, current_invocation, reporters
 from pilothouse.adapters.adk.conversation import Conversations
 from pilothouse.adapters.adk.wrapped import CALLER, WrappedAgent
 from pilothouse.adapters.prompt import task_prompt
@@ -89,9 +89,9 @@ class ADKAdapter:
     async def invoke(
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
-        reporters = [reporter(tool.name) for tool in tools if self._reporting]
+        offered = reporters(tuple([tool.name for tool in tools])) if self._reporting else None
         caller = session.state.get(CALLER)
-        invocation = Invocation(session, reporters, nested=bool(caller and caller.nested))
+        invocation = Invocation(session, offered, nested=bool(caller and caller.nested))
         current_invocation.set(invocation)
         if caller:
             events = caller.events()

@@ -34,14 +34,19 @@ def to_run_with(arguments: Arguments) -> Fields:
 
 def _parse(tool: FunctionTool, given: Fields) -> Fields:
     """ADK leaves a "false" as it is, which a rule would not take for true but the tool would."""
-    hints, values = tool._spec.get_best_effort_type_hints(), {}
+    hints, values, exact = tool._spec.get_best_effort_type_hints(), {}, True
     for name, parameter in tool._spec.signature.parameters.items():
         if name in tool._ignore_params:
             continue
         if name in given:
-            values[name] = scalar_as(given[name], _kinds(hints.get(name)))
+            exact = exact and (hint := hints.get(name)) is type(given[name]) and hint in KINDS
+            values[name] = given[name] if exact else scalar_as(given[name], _kinds(hints.get(name)))
         elif parameter.default is not parameter.empty:
-            values[name] = parameter.default
+            values[name], exact = parameter.default, False
+        else:
+            exact = False
+    if exact:  # each is just the scalar that its parameter takes
+        return values
     converted, problems = tool._preprocess_args_with_validation(values)
     if problems:
         raise ValueError(" ".join(problems))

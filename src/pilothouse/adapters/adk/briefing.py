@@ -39,7 +39,21 @@ class Reporter(BaseTool):
         return await self._tool(**args)
 
 
-reporter = cache(Reporter)
+class Reporters:
+    def __init__(self, names: Sequence[str]) -> None:
+        self._tools = {name: Reporter(name) for name in names}
+        self._declarations = [tool._get_declaration() for tool in self._tools.values()]
+
+    def add_to(self, request: LlmRequest) -> None:
+        known, listed = request.tools_dict, request.config.tools
+        if listed and known.keys().isdisjoint(self._tools):  # as a rule, and far quicker
+            known.update(self._tools)
+            listed[0].function_declarations.extend(self._declarations)  # type: ignore[union-attr]
+        else:
+            request.append_tools([tool for name, tool in self._tools.items() if name not in known])
+
+
+reporters = cache(Reporters)
 
 
 @dataclass(slots=True)
@@ -48,7 +62,7 @@ class Invocation:
 
     #: None under a run that has no plan.
     session: Session | None = None
-    tools: Sequence[Reporter] = ()
+    reporters: Reporters | None = None
     #: The tree is running within another's invocation, which a stop must not abort.
     nested: bool = False
     #: Steers that were for no agent in particular, and that one has read.
@@ -80,13 +94,13 @@ class Turn:
                 block = context_block(session, self.call.info.task_id)
                 self._block = session.plan.revision_index, block
             lines += filter(None, self._block[1:])
-        if notes := dict.fromkeys([*self.invocation.steers, *self.notes]):
+        if notes := self.invocation.steers + self.notes:
             said = {text_of(content) for content in request.contents if content.role == "user"}
-            lines += [note for note in notes if note not in said]
+            lines += [note for note in dict.fromkeys(notes) if note not in said]
         if lines:
             request.append_instructions(lines)
-        if (tools := self.invocation.tools) and _takes_tools(request.config):
-            request.append_tools([tool for tool in tools if tool.name not in request.tools_dict])
+        if (reporters := self.invocation.reporters) and _takes_tools(request.config):
+            reporters.add_to(request)
 
     async def deliver(self, notes: Sequence[str], request: LlmRequest) -> None:
         """Put notes in front of the model and, where its agent keeps a history, into that."""

@@ -76,8 +76,8 @@ def error_in(response: LlmResponse) -> str | None:
 def messages(request: LlmRequest) -> list[Message]:
     """In the form of OpenTelemetry's GenAI conventions."""
     listed = [
-        {"role": _ROLES.get(said.role, "user"), "parts": [*map(_part, said.parts or ())]}
-        for said in request.contents
+        {"role": _ROLES.get(said["role"], "user"), "parts": _parts(said["parts"] or ())}
+        for said in map(vars, request.contents)
     ]
     if system := request.config.system_instruction:
         return [{"role": "system", "parts": [{"type": "text", "content": system}]}, *listed]
@@ -103,18 +103,21 @@ def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
         if response.content and response.content.parts:
             (pieces if response.partial else whole).extend(response.content.parts)
         finish, usage = response.finish_reason or finish, response.usage_metadata or usage
-    said, reasoning = [], ""
-    for part in whole or pieces:
-        if part.thought:
-            reasoning += part.text or ""
-        else:
-            said.append(_part(part))
+    said, words, reasoning, calls_tools = [], [], "", False
+    for part in _parts(whole or pieces):
+        if (kind := part["type"]) == "reasoning":
+            reasoning += part["content"]
+            continue
+        said.append(part)
+        if kind == "text":
+            words.append(part["content"])
+        calls_tools = calls_tools or kind == "tool_call"
     call.record(
         [{"role": "assistant", "parts": said}] if said else None,
         reasoning=reasoning,
-        finish_reason=finish and finish.value.lower(),
-        words=("\n" if whole else "").join(p["content"] for p in said if p["type"] == "text"),
-        calls_tools=any(part["type"] == "tool_call" for part in said),
+        finish_reason=finish and finish.lower(),
+        words=("\n" if whole else "").join(words),
+        calls_tools=calls_tools,
     )
     if usage:
         given = (usage.prompt_token_count or 0) + (usage.tool_use_prompt_token_count or 0)
@@ -130,13 +133,28 @@ def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
         )
 
 
-def _part(part: types.Part) -> Message:
-    if part.text is not None:
-        return {"type": "reasoning" if part.thought else "text", "content": part.text}
-    if call := part.function_call:
-        return {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.args}
-    if result := part.function_response:
-        return {"type": "tool_call_response", "id": result.id, "response": result.response}
+def _parts(parts: Sequence[types.Part]) -> list[Message]:
+    """This reads the whole history at each call, so it goes past pydantic's slow attributes."""
+    shown: list[Message] = []
+    for part in parts:
+        fields = part.__dict__
+        if (text := fields["text"]) is not None:
+            shown.append({"type": "reasoning" if fields["thought"] else "text", "content": text})
+        elif fields["function_call"] is not None:
+            call = fields["function_call"].__dict__
+            id, name = call["id"], call["name"]
+            shown.append({"type": "tool_call", "id": id, "name": name, "arguments": call["args"]})
+        elif fields["function_response"] is not None:
+            result = fields["function_response"].__dict__
+            id, response = result["id"], result["response"]
+            shown.append({"type": "tool_call_response", "id": id, "response": response})
+        else:
+            kind = "reasoning" if part.thought else "text"
+            shown.append({"type": kind, "content": _described(part)})
+    return shown
+
+
+def _described(part: types.Part) -> str:
     if blob := part.inline_data:
-        return {"type": "text", "content": f"[{blob.mime_type}, {len(blob.data or b''):,} bytes]"}
-    return {"type": "text", "content": part.model_dump_json(exclude_none=True)}
+        return f"[{blob.mime_type}, {len(blob.data or b''):,} bytes]"
+    return "" if part.thought else part.model_dump_json(exclude_none=True)

@@ -35,7 +35,7 @@ class Conversations:
         user_id = session.state.get("user_id", "user")
         message, state_delta = user_says(words), session.state.get("state_delta")
         async with self._opened(session, user_id):
-            while message.parts:
+            while True:
                 answer = Answer()
                 events = self._runner.run_async(
                     user_id=user_id,
@@ -56,6 +56,8 @@ class Conversations:
                     for key, c in answer.requests.items()
                     if (a := await _answer(c, invocation, self._tool_nodes))
                 ]
+                if not parts:
+                    return
                 message, state_delta = types.Content(role="user", parts=parts), None
 
     @asynccontextmanager
@@ -66,7 +68,7 @@ class Conversations:
             "user_id": user_id,
             "session_id": session.id,
         }
-        if not self._idle.pop(key, False) and not await service.get_session(**ids):
+        if not (self._idle.pop(key, False) if self._bounded else await service.get_session(**ids)):
             with suppress(AlreadyExistsError):  # another run has just made it
                 made = await service.create_session(**ids)
                 for turn in session.history if self._bounded else ():

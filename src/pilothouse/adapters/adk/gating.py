@@ -68,7 +68,7 @@ def _intercept_family(base: Any, name: str, wrapper: Method, stray: Method) -> N
 def _node(original: Method, node: BaseNode, *, ctx: Context, node_input: Any) -> Events:
     def run(given: Any, gate: Gate) -> Events:
         events = original(node, ctx=ctx, node_input=given)
-        return _work(node, given, gate, ctx.get_invocation_context(), events, started=False)
+        return _work(node, given, gate, ctx, events)
 
     return _as_called(node, node_input, run)
 
@@ -113,17 +113,20 @@ def _agent(original: Method, agent: BaseAgent, parent_context: InvocationContext
         turn.context = parent_context  # it is being run as a node, which has opened its lane
         return events
     given = parent_context.user_content
-    return _work(agent, given, current_gate(), parent_context, events, started=True)
+    return _work(agent, given, current_gate(), parent_context, events)
+
+
+def _invocation(context: Context | InvocationContext) -> InvocationContext:
+    """A node's is a copy, which is slow to make."""
+    return context.get_invocation_context() if isinstance(context, Context) else context
 
 
 async def _work(
     node: BaseNode,
     given: object,
     gate: Gate,
-    context: InvocationContext,
+    context: Context | InvocationContext,
     events: Events,
-    *,
-    started: bool,
 ) -> Events:
     turn = current_turn.get()
     invocation = current_invocation.get() or (turn.invocation if turn else Invocation())
@@ -133,7 +136,7 @@ async def _work(
     given = content.text_of(given) if isinstance(given, types.Content) else given
     if isinstance(node, BaseAgent | Workflow):
         call: GatedCall = gate.agent(node.name, input=given, kind=type(node).__name__)
-        turn = Turn(call, invocation, context if started else None)
+        turn = Turn(call, invocation, context if isinstance(context, InvocationContext) else None)
     else:
         call = gate.step(node.name, input=given)
     ending: BaseException | str | None = None
@@ -152,13 +155,13 @@ async def _work(
     except GeneratorExit as error:
         # ADK also closes an agent that has handed over, or that has ended its loop.
         task = asyncio.current_task()
-        if context.is_aborted or (task and task.cancelling()):
+        if _invocation(context).is_aborted or (task and task.cancelling()):
             ending = error
         raise
     except BaseException as error:
         ending = error
         if isinstance(error, RunStopped) and current_invocation.get() and not invocation.nested:
-            context.abort()  # so that ADK answers the tool calls that are still open
+            _invocation(context).abort()  # so that ADK answers the tool calls that are still open
         raise
     finally:
         try:

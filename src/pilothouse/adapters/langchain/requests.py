@@ -1,11 +1,12 @@
 """One request of a LangChain model: what is sent, and what is recorded of it."""
 
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from langchain_core.messages.ai import add_ai_message_chunks
+from langchain_core.messages.ai import add_ai_message_chunks, add_usage
 from langchain_core.outputs import LLMResult
 
 from pilothouse.adapters.langchain.memory import as_messages, memory_of
@@ -36,7 +37,7 @@ class Request:
         self._notes: list[BaseMessage] = []
         self.call = gate.model_call(
             _name(model, options),
-            input=[_recorded(message) for message in self._messages],
+            input=_recorded(self._messages),
             provider=_provider(model),
             hosted_tools=_hosted(options.get("tools") or ()),
         )
@@ -46,7 +47,7 @@ class Request:
         self._notes = as_messages(self.call.guidance)
         messages = self._messages + self._notes
         if self._notes:
-            self.call.info.input = to_json([_recorded(message) for message in messages])
+            self.call.info.input = to_json(_recorded(messages))
         return messages if self._chat else "\n\n".join(message.text for message in messages)
 
     def generated(self, result: LLMResult) -> LLMResult:
@@ -75,18 +76,19 @@ class Request:
     def _answered(self, replies: Sequence[AIMessage]) -> None:
         reply = replies[0]
         self._memory.replied(self.call.info.agent, self._history, self._notes, reply)
-        used = [usage for one in replies if (usage := getattr(one, "usage_metadata", None))]
-        cached = [usage.get("input_token_details") or {} for usage in used]
+        counts = [usage for one in replies if (usage := getattr(one, "usage_metadata", None))]
+        used: Mapping[str, Any] = reduce(add_usage, counts) if counts else {}
+        cached = used.get("input_token_details") or {}
         about = reply.response_metadata
         self.call.record(
-            [_recorded(one) for one in replies],
-            input_tokens=_total(used, "input_tokens"),
-            output_tokens=_total(used, "output_tokens"),
-            cache_read_tokens=_total(cached, "cache_read"),
-            cache_write_tokens=_total(cached, "cache_creation"),
+            _recorded(replies),
+            input_tokens=used.get("input_tokens"),
+            output_tokens=used.get("output_tokens"),
+            cache_read_tokens=cached.get("cache_read"),
+            cache_write_tokens=cached.get("cache_creation"),
             reasoning=reply.additional_kwargs.get("reasoning_content"),
             finish_reason=about.get("finish_reason") or about.get("stop_reason"),
-            words=str(reply.text),
+            words=reply.content if isinstance(reply.content, str) else str(reply.text),
             calls_tools=bool(getattr(reply, "tool_calls", None)),
         )
 
@@ -112,16 +114,14 @@ def _hosted(tools: Sequence[object]) -> list[str]:
     ]
 
 
-def _total(counts: Sequence[Mapping[str, Any]], key: str) -> int | None:
-    return sum([count.get(key) or 0 for count in counts]) if counts else None
-
-
-def _recorded(message: BaseMessage) -> dict[str, Any]:
-    fields = vars(message)
-    kind = fields.get("role") or fields["type"]
-    recorded = {"role": _ROLES.get(kind, kind), "content": fields["content"]}
-    if kind == "tool":
-        recorded["tool_call_id"] = fields.get("tool_call_id")
-    elif uses := fields.get("tool_calls"):
-        recorded["tool_calls"] = uses
-    return recorded
+def _recorded(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
+    listed = []
+    for message in messages:
+        fields = message.__dict__
+        kind = fields.get("role") or fields["type"]
+        listed.append(recorded := {"role": _ROLES.get(kind, kind), "content": fields["content"]})
+        if kind == "tool":
+            recorded["tool_call_id"] = fields.get("tool_call_id")
+        elif uses := fields.get("tool_calls"):
+            recorded["tool_calls"] = uses
+    return listed

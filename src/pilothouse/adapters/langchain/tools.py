@@ -60,11 +60,12 @@ def _shown(tool: BaseTool, input: dict[str, Any]) -> dict[str, Any]:
     schema = tool.args_schema
     if not isinstance(schema, type):
         return tool._filter_injected_args(input)
-    if schema not in _injected:  # reading a schema takes longer than all the rest of the gate
+    if (hidden := _injected.get(schema)) is None:  # reading a schema is slower than all the gate
         fields = dict.fromkeys(get_all_basemodel_annotations(schema))
-        _injected[schema] = fields.keys() - tool._filter_injected_args(fields).keys()
-    hidden = {*_injected[schema], *tool._injected_args_keys, *FILTERED_ARGS}
-    return {name: value for name, value in input.items() if name not in hidden}
+        hidden = _injected[schema] = fields.keys() - tool._filter_injected_args(fields).keys()
+        hidden.update(FILTERED_ARGS)
+    own = tool._injected_args_keys
+    return {name: input[name] for name in input if name not in hidden and name not in own}
 
 
 def as_it_would_get(tool: BaseTool, given: Fields) -> Fields:

@@ -35,6 +35,7 @@ class LangGraphAdapter:
     def __init__(self, graph: Graph, runner_type: type) -> None:
         self.graph, self.runner_type = graph, runner_type
         self.available_agents = [graph.get_name(), *shape.agent_nodes(graph, graph.get_name())]
+        self._kind = "agent" if shape.is_prebuilt(graph) else "graph"
         self.traits = AgentTraits(
             framework="langgraph",
             self_directed=True,
@@ -48,8 +49,7 @@ class LangGraphAdapter:
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
         gate, graph = current_gate(), self.graph
-        kind = "agent" if shape.is_prebuilt(graph) else "graph"
-        async with gate.agent(graph.get_name(), input=session.input, kind=kind) as call:
+        async with gate.agent(graph.get_name(), input=session.input, kind=self._kind) as call:
             try:
                 state = await _Turn(graph, session).take()
             except (asyncio.CancelledError, RunStopped):

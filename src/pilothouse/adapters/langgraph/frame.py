@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -32,6 +30,7 @@ class Frame:
         self._gate: Gate | None = None
         self._lanes: dict[str, str] = {}
         self._prebuilt = shape.is_prebuilt(graph)
+        self._unwritten: dict[str | None, list[BaseMessage]] = {}
         self._last_update: dict[str, Any] = {}
 
     @classmethod
@@ -60,22 +59,15 @@ class Frame:
 
     def begin(self, call: GatedCall | None) -> None:
         gate = self._gate = call.inside if call else current_gate()
-        homes = memory_of(gate).node_lanes
+        memory = memory_of(gate)
+        homes, self._unwritten = memory.node_lanes, memory.unwritten
         for name in shape.agent_nodes(self.graph, gate.lane):
             # Teams often each have a "supervisor", and those are different agents.
             first = homes.setdefault(name, gate.lane) == gate.lane
             self._lanes[name] = name if first else f"{gate.lane}/{name}"
 
-    @contextmanager
-    def installed(self) -> Iterator[None]:
-        frame, gate = _current.get(), current_gate()
-        _current.set(self)
-        install_gate(self._gate or gate)
-        try:
-            yield
-        finally:
-            _current.set(frame)
-            install_gate(gate)
+    def installed(self) -> _Installed:
+        return _Installed(self)
 
     def node_call(self, task: PregelExecutableTask) -> GatedCall | None:
         """None for a node whose model or tool calls are all that there is to it."""
@@ -94,7 +86,8 @@ class Frame:
             for key in self.interrupts:  # the innermost graph hears of it first
                 memory_of(current_gate()).tools_at.setdefault(key, shape.own_tools(self.graph))
         elif error is None:
-            self._write_notes(task)
+            if self._unwritten:
+                self._write_notes(task)
             update = {key: value for key, value in task.writes if not key.startswith(_INTERNAL)}
             self._last_update = update or self._last_update
             if call and update:
@@ -109,8 +102,8 @@ class Frame:
 
     def _write_notes(self, task: PregelExecutableTask) -> None:
         """Put the notes that led to a reply in front of it, so that they are saved with it."""
-        unwritten = memory_of(current_gate()).unwritten
-        for index, (key, value) in enumerate(list(task.writes) if unwritten else ()):
+        unwritten = self._unwritten
+        for index, (key, value) in enumerate(list(task.writes)):
             replaces = isinstance(self.graph.channels.get(key), LastValue)
             if not shape.holds_messages(key) or (replaces and not isinstance(value, list)):
                 continue
@@ -121,6 +114,22 @@ class Frame:
                 noted += [*notes, message]
             if len(noted) > len(given):
                 task.writes[index] = key, noted
+
+
+class _Installed:
+    __slots__ = ("_frame", "_outer")
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+
+    def __enter__(self) -> None:
+        self._outer = _current.get(), current_gate()
+        _current.set(self._frame)
+        install_gate(self._frame._gate or self._outer[1])
+
+    def __exit__(self, *exception: object) -> None:
+        _current.set(self._outer[0])
+        install_gate(self._outer[1])
 
 
 _INTERNAL = ("__", "branch:", "join:")

@@ -30,11 +30,26 @@ class _Function:
         schema = kept["schema"]
         parameters = [*schema.signature.parameters.values()][schema.takes_context :]
         self.signature = Signature(parameters)
+        #: The parameters' names, if the SDK passes each of them by position.
+        self.positional = [p.name for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
+        if len(self.positional) < len(parameters):
+            self.positional = []
         self.aliases = {
             name: field.validation_alias
             for name, field in schema.params_pydantic_model.model_fields.items()
             if isinstance(field.validation_alias, str)
         }
+
+    def gathered(self, args: list[Any], kwargs: Fields) -> Fields:
+        if self.positional and not kwargs:
+            return dict(zip(self.positional, args, strict=True))
+        return dict(self.signature.bind(*args, **kwargs).arguments)
+
+    def spread(self, values: Fields) -> tuple[list[Any], Fields]:
+        if self.positional == [*values]:
+            return [*values.values()], {}
+        bound = BoundArguments(self.signature, values)
+        return list(bound.args), bound.kwargs
 
 
 _functions: WeakKeyDictionary[object, _Function] = WeakKeyDictionary()
@@ -44,9 +59,9 @@ def _function_of(tool: FunctionTool) -> _Function | None:
     invoke: Any = getattr(tool.on_invoke_tool, "_invoke_tool_impl", None)
     if not hasattr(invoke, "__agents_prepare_arguments__"):
         return None
-    if invoke not in _functions:
-        _functions[invoke] = _Function(dict(getclosurevars(invoke).nonlocals))
-    return _functions[invoke]
+    if (function := _functions.get(invoke)) is None:
+        function = _functions[invoke] = _Function(dict(getclosurevars(invoke).nonlocals))
+    return function
 
 
 class Use:
@@ -61,7 +76,7 @@ class Use:
 
     def _parse(self, function: _Function, given: Fields) -> Fields:
         prepared = function.prepare(self._written(given), self._name)
-        return dict(function.signature.bind(*prepared.args, **prepared.kwargs).arguments)
+        return function.gathered(prepared.args, prepared.kwargs)
 
     def _written(self, given: Fields) -> str:
         return self._text if given is self._given else json.dumps(given)
@@ -76,8 +91,7 @@ class Use:
         if (text := self._written(given)) != self._text:
             context.tool_arguments, context._function_tool_arguments = text, None
         if function and arguments.values is not None:
-            bound = BoundArguments(function.signature, arguments.values)
             context._function_tool_arguments = PreparedFunctionArguments(
-                function.prepare, text, list(bound.args), bound.kwargs
+                function.prepare, text, *function.spread(arguments.values)
             )
         return text

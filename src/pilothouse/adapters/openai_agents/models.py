@@ -30,17 +30,19 @@ class _Request:
 
     def record(self, response: Any) -> None:
         """Takes the SDK's `ModelResponse` or the API's `Response`."""
-        items, usage = response.output, response.usage
-        thoughts = (i for i in items if i.type == "reasoning")
-        reasoning = "\n".join(part.text for i in thoughts for part in i.content or i.summary)
-        said = (part for i in items if i.type == "message" for part in i.content)
+        usage, shown, thoughts, said, calls_tools = response.usage, [], [], [], False
+        for item in response.output:
+            kind = item.type
+            calls_tools = calls_tools or kind.endswith("_call")
+            if kind == "reasoning":
+                thoughts += [part.text for part in item.content or item.summary]
+            elif kind == "message":
+                said += [
+                    getattr(p, "text", None) or getattr(p, "refusal", "") for p in item.content
+                ]
+            shown.append(_shown_call(item) if kind == "function_call" else item)
         self.call.record(
-            [*map(_shown, items)],
-            reasoning=reasoning,
-            words="\n".join(
-                getattr(part, "text", None) or getattr(part, "refusal", "") for part in said
-            ),
-            calls_tools=any(i.type.endswith("_call") for i in items),
+            shown, reasoning="\n".join(thoughts), words="\n".join(said), calls_tools=calls_tools
         )
         if usage and (usage.input_tokens or usage.output_tokens):  # else the model gave no count
             details = usage.input_tokens_details
@@ -62,11 +64,14 @@ class _Request:
                 await relay.session.add_items(as_messages(notes))
 
 
-def _shown(item: Any) -> object:
+def _shown_call(item: Any) -> object:
     """The commonest item is spared the cost of its `model_dump`."""
-    if item.type != "function_call":
-        return item
-    return {key: getattr(item, key) for key in ("type", "call_id", "name", "arguments")}
+    return {
+        "type": item.type,
+        "call_id": item.call_id,
+        "name": item.name,
+        "arguments": item.arguments,
+    }
 
 
 async def _admit(

@@ -28,7 +28,7 @@ from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
-_OPTIONS = tuple(signature(AbstractAgent.run).parameters.keys() - {"self", "user_prompt"})
+_OPTIONS = frozenset(signature(AbstractAgent.run).parameters.keys() - {"self", "user_prompt"})
 
 
 @dataclass(slots=True)
@@ -77,7 +77,7 @@ class PydanticAIAdapter:
     async def invoke(
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
-        options = {name: session.state[name] for name in _OPTIONS if name in session.state}
+        options = {name: value for name, value in session.state.items() if name in _OPTIONS}
         options["infer_name"] = False
         # After an interrupting steer, it goes on from where it was stopped.
         turn = messages.load(session.transcript)

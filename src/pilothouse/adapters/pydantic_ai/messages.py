@@ -1,9 +1,13 @@
 """Pydantic AI's messages: as a span shows them, and as they are kept for the next turn."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
+import orjson
 from pydantic_ai.messages import (
     BaseToolCallPart,
     BaseToolReturnPart,
@@ -17,6 +21,7 @@ from pydantic_ai.messages import (
     SystemPromptPart,
     TextPart,
     ThinkingPart,
+    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
@@ -26,16 +31,20 @@ from pilothouse.adapters.wording import INTERRUPTED
 
 Json = dict[str, Any]
 
+_TEXT_PARTS = {SystemPromptPart, TextPart, ThinkingPart, ToolReturnPart, UserPromptPart}
+
 
 def shown(request: ModelRequestContext) -> list[Json]:
     """A request's conversation, in the form of OpenTelemetry's GenAI conventions."""
     instructions = request.model_request_parameters.instruction_parts or ()
     found = [{"role": "system", "content": part.content} for part in instructions]
     for message in request.messages:
-        if isinstance(message, ModelResponse):
-            found += reply(message)
-        else:
-            found += filter(None, map(_request_part, message.parts))
+        if message.kind == "response":
+            found.append({"role": "assistant", "parts": [*map(_response_part, message.parts)]})
+            continue
+        for part in message.parts:
+            if said := _request_part(part):
+                found.append(said)
     return found
 
 
@@ -52,8 +61,9 @@ def words(prompt: Sequence[object] | None) -> str | None:
 
 def _request_part(part: object) -> Json | None:
     if isinstance(part, BaseToolReturnPart):
-        files = () if isinstance(part.content, str) else map(_content, part.files)
-        return {"role": "tool", "parts": [_result(part), *files]}
+        if isinstance(part.content, str):
+            return {"role": "tool", "parts": [_result(part)]}
+        return {"role": "tool", "parts": [_result(part), *map(_content, part.files)]}
     match part:
         case UserPromptPart(content=str(text)):
             return {"role": "user", "content": text}
@@ -120,4 +130,20 @@ def dump(turn: list[ModelMessage]) -> str:
             turn.append(ModelRequest([*missing, *parts]))
     if not turn:
         return ""
+    if all(_is_text(part) for message in turn for part in message.parts):
+        with suppress(TypeError):  # it holds more than plain data after all
+            return orjson.dumps(turn, default=_scalar).decode()  # in a tenth of the time
     return ModelMessagesTypeAdapter.dump_json(turn, fallback=repr, warnings=False).decode()
+
+
+def _is_text(part: Any) -> bool:
+    kind = type(part)
+    return kind is ToolCallPart or (kind in _TEXT_PARTS and type(part.content) is str)
+
+
+def _scalar(value: object) -> object:
+    if isinstance(value, timedelta):
+        return value.total_seconds()
+    if isinstance(value, Decimal):
+        return str(value)
+    raise TypeError

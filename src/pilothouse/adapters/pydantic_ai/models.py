@@ -49,9 +49,9 @@ class _Request:
         )
 
     def guide(self) -> None:
-        *earlier, last = self._context.messages
         # A request that only resumes a suspended response has no room for a note.
-        if isinstance(last, ModelRequest) and self.call.guidance:
+        if isinstance(last := self._context.messages[-1], ModelRequest) and self.call.guidance:
+            earlier = self._context.messages[:-1]
             self._notes = [UserPromptPart(note) for note in self.call.guidance]
             self._context.messages = [*earlier, replace(last, parts=[*last.parts, *self._notes])]
             self.call.info.input = to_json(messages.shown(self._context))

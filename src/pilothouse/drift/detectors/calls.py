@@ -12,7 +12,7 @@ _LONGEST_CYCLE = 6
 _STREAK_NOTED, _STREAK_WARNED = 4, 8
 
 
-@detector("tool", role=Role.PROOF)
+@detector("tool", role=Role.PROOF, in_trouble=True)
 def failing_loop(trail: Trail) -> Signal | None:
     """One call keeps failing the same way, with nothing useful in between."""
     if not trail.last.repeated or (trail.identical >= WINDOW and not trail.last.failed):
@@ -29,7 +29,7 @@ def failing_loop(trail: Trail) -> Signal | None:
     )
 
 
-@detector("tool", role=Role.PROOF)
+@detector("tool", role=Role.PROOF, in_trouble=True)
 def tool_loop(trail: Trail) -> Signal | None:
     count = trail.identical
     if count < _LOOP or trail.last.failed:
@@ -50,7 +50,7 @@ def near_loop(trail: Trail) -> Signal | None:
     return Signal(detail, _latest(trail, count), kind=DriftKind.NEAR_LOOP, count=count)
 
 
-@detector("tool", role=Role.SYMPTOM)
+@detector("tool", role=Role.SYMPTOM, in_trouble=True)
 def tool_cycle(trail: Trail) -> Signal | None:
     """The same few calls in the same order, with the same results."""
     if trail.fruitless < 4 or not trail.last.repeated or trail.identical > 2:
@@ -69,7 +69,7 @@ def tool_cycle(trail: Trail) -> Signal | None:
     return None
 
 
-@detector("tool", role=Role.SYMPTOM)
+@detector("tool", role=Role.SYMPTOM, in_trouble=True)
 def error_streak(trail: Trail) -> Signal | None:
     count = trail.failures
     if count < _STREAK_NOTED:

@@ -8,7 +8,7 @@ _ROUNDS = 3
 _LONG_CHAIN = 8
 
 
-@detector(role=Role.SYMPTOM, whole_run=True)
+@detector(role=Role.SYMPTOM, whole_run=True, in_trouble=True)
 def handoff_loop(trail: Trail) -> Signal | None:
     """The work keeps coming back to an agent that has already passed it on."""
     run = trail.run
@@ -22,7 +22,7 @@ def handoff_loop(trail: Trail) -> Signal | None:
     return Signal(detail, list(run.handoffs), kind=DriftKind.HANDOFF_LOOP, count=run.chain)
 
 
-@detector(role=Role.SYMPTOM, whole_run=True)
+@detector(role=Role.SYMPTOM, whole_run=True, in_trouble=True)
 def handoff_chain(trail: Trail) -> Signal | None:
     run = trail.run
     if run.chain < _LONG_CHAIN:

@@ -26,7 +26,7 @@ def _patience(trail: Trail) -> float:
     return min(1 + trail.useful_steps / 3, 8)
 
 
-@detector("tool", "llm", role=Role.SYMPTOM)
+@detector("tool", "llm", role=Role.SYMPTOM, in_trouble=True)
 def no_progress(trail: Trail) -> Signal | None:
     """Too many recent steps brought nothing new, each in whatever way."""
     if not trail.wasted:

@@ -32,7 +32,7 @@ _REPEATS = 3
 _CHANT_REPEATS, _CHANT_LENGTH, _LONGEST_PHRASE = 8, 200, 400
 
 
-@detector("llm", "tool", role=Role.SYMPTOM)
+@detector("llm", "tool", role=Role.SYMPTOM, in_trouble=True)
 def repeated_text(trail: Trail) -> Signal | None:
     """The same message again and again. Among calls or handoffs, their detectors judge it."""
     last = trail.last
@@ -101,7 +101,7 @@ def context_pressure(trail: Trail) -> Signal | None:
     return Signal(detail, [trail.last], kind=DriftKind.CONTEXT_PRESSURE, count=count)
 
 
-@detector("llm")
+@detector("llm", in_trouble=True)
 def unsupported_success(trail: Trail) -> Signal | None:
     """A claim of success straight after a failed call, with no word of the failure."""
     before, step = trail.previous, trail.step
