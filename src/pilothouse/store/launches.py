@@ -36,7 +36,8 @@ def unfinished(db: Connection) -> list[list[Event]]:
 
 def session_of(db: Connection, run_id: str) -> str | None:
     key = select(runs.c.session).where(runs.c.id == run_id).scalar_subquery()
-    return db.scalar(select(sessions_table.c.id).where(sessions_table.c.key == key))
+    found: str | None = db.scalar(select(sessions_table.c.id).where(sessions_table.c.key == key))
+    return found
 
 
 def note_latest(write: Write, author: str, session_id: str) -> None:

@@ -48,7 +48,7 @@ def _check_whole(words: yaml.Node) -> None:
     """YAML would read `Fix bug #12` as `Fix bug`, and the agent would never know."""
     end = words.end_mark
     bare = isinstance(words, yaml.ScalarNode) and not words.style
-    if bare and (cut := _TAG.match(end.buffer or "", end.pointer)):
+    if bare and (cut := _TAG.match(end.buffer or "", end.pointer or 0)):
         problem = (
             f"{cut[1]!r} would begin a comment. To keep it, put the text in quotes. "
             "If it is a comment, put a space after the #"

@@ -15,7 +15,7 @@ from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
 from pilothouse.runtime.waiting import promise
 from pilothouse.server.launches.seats import Seat, Seats
 from pilothouse.workers.connect import Pipe, work_as_child
-from pilothouse.workers.protocol import About, Offer, read_from_worker
+from pilothouse.workers.protocol import FromWorker, Offer, read_from_worker
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,7 @@ class Hosted:
             return False
         return True
 
-    def _receive(self) -> Offer | About:
+    def _receive(self) -> FromWorker:
         return read_from_worker(AgentFrame.FromString(self._pipe.receive() or b"").work)
 
     async def _serve(self, seats: Seats, first: bool) -> None:
@@ -89,7 +89,7 @@ class Hosted:
 
         def listen() -> None:
             with suppress(Disconnected, RuntimeError):  # The latter: the loop has closed.
-                while isinstance(message := self._receive(), About):
+                while not isinstance(message := self._receive(), Offer):
                     loop.call_soon_threadsafe(seats.hear, seat, message)
 
         offer = self.offer.model_copy(update={"name": self.name})

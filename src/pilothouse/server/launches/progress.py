@@ -28,6 +28,8 @@ class Progress(SpanSink):
         match event.WhichOneof("payload"):
             case "run_started":
                 self._say(event.session_id, "Launched", event.run_started.input)
+            case "run_resumed":
+                self._say(event.session_id, "Continued here; its times count from now", "")
             case "approval_requested":
                 asked = event.approval_requested
                 self._say(event.session_id, f"{asked.agent} waits for a person", asked.prompt)
