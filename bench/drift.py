@@ -2,12 +2,12 @@
 
     python -m bench.drift FOLDER
 
-FOLDER holds `*.jsonl.gz`, a run on each line: `id` (source/task), `source`, `goal`, `tools`, `steps`
-(the fields of `Step`) and `label.success`.
+FOLDER holds `*.jsonl.gz`, a run on each line: `id` (source/task), `source`, `goal`, `tools`,
+`steps` (the fields of `Step`) and `label.success`.
 
-With no profile, three weights and the limit are chosen on nine folds for 1.5% false alarms. Profiles
-are calibrated for each source with the shipped weights; a source with under 19 good runs keeps the
-defaults. Steps still ahead are pooled over the failed runs that got a warning.
+With no profile, three weights and the limit are chosen on nine folds for 1.5% false alarms.
+Profiles are calibrated for each source with the shipped weights; a source with under 19 good runs
+keeps the defaults. Steps still ahead are pooled over the failed runs that got a warning.
 """
 
 import argparse
