@@ -71,3 +71,20 @@ def test_an_allow_list_tells_ids_from_roles_and_has_a_direction():
 def test_a_bad_topology_is_refused(options):
     with pytest.raises(UsageError):
         chosen(*options)
+
+
+@pytest.mark.one_database
+def test_streams_that_a_peer_leaves_open_end_after_a_cancel(tmp_path, peers):
+    with Server(tmp_path) as server, ThreadPoolExecutor() as pool:
+        boss, streams = Sender(server, "boss", "orchestrator"), {}
+        Sender(server, "task", "worker", f"{peers.url}/bad/deaf", timeout=30)
+        Sender(server, "session", "worker", f"{peers.url}/bad/slow", timeout=30)
+        for name in ("task", "session"):
+            params = {"message": message("hi", name)}
+            streams[name] = pool.submit(boss.call, name, "SendStreamingMessage", params)
+        until(lambda: server.sql("SELECT id FROM peer_tasks") and server.session("session"))
+        boss.call("task", "CancelTask", {"id": "deaf"})
+        until(lambda: server.session("session")["uncontrollable"] is None)
+        server.control("session", "cancel")
+        for name, stream in streams.items():
+            assert stream.result()["error"]["message"] == f"The {name} was cancelled."

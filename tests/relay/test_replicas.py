@@ -114,6 +114,7 @@ def open_tasks(context):
 
 
 def test_a_pause_and_a_task_outlive_the_replica_that_took_them(team, peers, context):
+    """It comes last, since `a` stays dead."""
     team.via_a.send("writer", "wait", context, wait=False)
     until(lambda: team.a.session(context))
     assert team.a.control(context, "pause")["state"] == "applied"

@@ -33,6 +33,11 @@ def test_a_star_refuses_every_method_between_workers(mounted, peers, context):
     ]
 
 
+def test_a_refused_stream_is_an_event_in_0_3_whose_clients_read_nothing_else(boss):
+    reply = boss.post("nobody", "message/stream", {"message": message("hi")})
+    assert reply.headers["Content-Type"] == "text/event-stream" and b"-32011" in reply.body
+
+
 def test_a_worker_may_call_an_orchestrator(mounted, peers, context):
     Sender(mounted, f"hub-{context}", "Orchestrator", f"{peers.url}/1.0/")
     worker = Sender(mounted, f"worker-{context}", "worker")

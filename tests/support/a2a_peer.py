@@ -17,7 +17,7 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
 from starlette.applications import Starlette
-from starlette.responses import RedirectResponse, Response, StreamingResponse
+from starlette.responses import JSONResponse, RedirectResponse, Response, StreamingResponse
 from starlette.routing import Mount, Route
 
 from tests.support.waiting import until
@@ -79,9 +79,11 @@ def sdk_routes(agent, url, version, *, streaming=True, rpc="/"):
 
 
 async def misbehave(request):
-    async def events(*chunks):
+    async def events(*chunks, stay=False):
         for chunk in chunks:
             yield chunk
+        if stay:
+            await asyncio.Event().wait()
 
     working = b'data: {"jsonrpc":"2.0","id":1,"result":{"task":{"id":"%s","status":{}}}}\n\n'
     match request.path_params["how"]:
@@ -91,6 +93,11 @@ async def misbehave(request):
             return Response('{"jsonrpc": "2.0", "id": 1}', media_type="application/json")
         case "stubborn":
             return Response(working[6:] % b"stubborn", media_type="application/json")
+        case "deaf":  # Like a2a-sdk 0.3, it leaves a cancelled task's stream open.
+            if b"CancelTask" in await request.body():
+                cancelled = {"id": "deaf", "status": {"state": "TASK_STATE_CANCELED"}}
+                return JSONResponse({"jsonrpc": "2.0", "id": 1, "result": cancelled})
+            chunks = events(working % b"deaf", stay=True)
         case "crash":
             return Response("Internal Server Error", 500)
         case "redirect":

@@ -1,5 +1,6 @@
 """A relay process, and a peer's way of calling through it."""
 
+import json
 import subprocess
 import sys
 import uuid
@@ -42,7 +43,11 @@ class Sender:
         return self.relay.request("POST", f"/a2a/{target}", body, self.headers | version | headers)
 
     def call(self, target, method, params, **headers):
-        return self.post(target, method, params, **headers).ok()
+        """The reply, or the last event of a stream."""
+        reply = self.post(target, method, params, **headers)
+        if reply.headers["Content-Type"] == "text/event-stream":
+            return json.loads(reply.body.rpartition(b"data:")[2])
+        return reply.ok()
 
     def send(self, target, text, context=None, *, wait=True, **headers):
         params = {

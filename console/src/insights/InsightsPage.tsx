@@ -15,6 +15,9 @@ const HOURS: Record<string, number | undefined> = { hour: 1, day: 24, week: 168,
 const PERIODS = [["hour", "Hour"], ["day", "24 hours"], ["week", "7 days"], ["month", "30 days"], ["all", "All time"]] as const;
 // prettier-ignore
 const DIMENSIONS = [["agent", "Agent"], ["tool", "Tool"], ["model", "Model"]] as const;
+/** Offered once a span has had one. */
+// prettier-ignore
+const FACETS = [["role", "Role"], ["specialization", "Specialization"], ["failure_class", "Failure class"]] as const;
 
 export default function InsightsPage() {
   const { params } = useAddress();
@@ -30,18 +33,21 @@ export default function InsightsPage() {
     placeholderData: keepPreviousData,
     refetchInterval: ({ state }) => (state.data?.insights.behind ? 1500 : 5000),
   });
-  const isOther = !DIMENSIONS.some(([name]) => name === by);
+  const found = data?.insights.dimensions ?? [];
+  const options = [...DIMENSIONS, ...FACETS.filter(([name]) => found.includes(name))];
+  const labels = found.filter((name) => name.startsWith("label:"));
+  const isOther = !options.some(([name]) => name === by);
 
   return (
     <Page title="Insights" actions={data && <Exports {...data} />}>
       <div className="insight-filters row">
         <Segmented
           label="Compare by"
-          options={DIMENSIONS}
+          options={options}
           value={by}
           onChange={(value) => setParams({ by: value })}
         />
-        {!!data?.insights.dimensions.length && (
+        {!!labels.length && (
           <select
             aria-label="Compare by label"
             data-chosen={isOther || undefined}
@@ -49,7 +55,7 @@ export default function InsightsPage() {
             onChange={(event) => setParams({ by: event.target.value })}
           >
             <option value="agent">Label…</option>
-            {data.insights.dimensions.map((name) => (
+            {labels.map((name) => (
               <option key={name} value={name}>
                 {nounOf(name)}
               </option>

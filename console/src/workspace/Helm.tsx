@@ -111,7 +111,8 @@ function SteerForm({ control }: { control: Sender }) {
 }
 
 function PauseButton({ control }: { control: Sender }) {
-  const paused = useSession().runs.some((run) => run.status === "paused");
+  const session = useSession();
+  const paused = [session, ...session.runs].some(({ status }) => status === "paused");
   const kind = paused ? "resume" : "pause";
   const obstacle = useObstacle(kind);
   const send = () => control.mutate({ kind });
@@ -134,6 +135,7 @@ function PauseButton({ control }: { control: Sender }) {
 function CancelButton({ control }: { control: Sender }) {
   const [asking, setAsking] = useState(false);
   const obstacle = useObstacle("cancel");
+  const noun = useSession().unsteerable ? "session" : "run";
   useShortcut("cancel", () => setAsking(true), !obstacle);
   return (
     <>
@@ -147,7 +149,7 @@ function CancelButton({ control }: { control: Sender }) {
         Cancel
       </Button>
       {asking && (
-        <Dialog title="Cancel this run?" onClose={() => setAsking(false)}>
+        <Dialog title={`Cancel this ${noun}?`} onClose={() => setAsking(false)}>
           <p>
             Work in flight is stopped and unfinished tasks are cancelled. What tools have already
             done is not undone.
@@ -161,7 +163,7 @@ function CancelButton({ control }: { control: Sender }) {
                 control.mutate({ kind: "cancel" });
               }}
             >
-              Cancel the run
+              Cancel the {noun}
             </Button>
             <Button onClick={() => setAsking(false)}>Keep running</Button>
           </div>

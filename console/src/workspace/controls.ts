@@ -5,6 +5,8 @@ import { disconnected } from "@/api/live";
 import { useStore } from "@/lib/store";
 import { isLive, useLive, useSession } from "./context";
 
+const AT_RELAY = ["pause", "resume", "cancel"];
+
 /** Sends a control. Its receipt then shows under the steer box. */
 export function useControl() {
   const live = useLive();
@@ -22,11 +24,12 @@ export function useControl() {
 
 /** Why a control can't be sent now, or null if it can. */
 export function useObstacle(kind: Schema["ControlRequest"]["kind"] | "interrupt"): string | null {
-  const { uncontrollable, runs } = useSession();
+  const { uncontrollable, unsteerable, runs } = useSession();
   const barred = useBarred("act");
   if (useStore(disconnected)) return "The server can't be reached.";
   if (barred) return barred;
   if (uncontrollable) return uncontrollable;
+  if (unsteerable && !AT_RELAY.includes(kind)) return unsteerable;
   const reasons = runs.filter(isLive).map((run) => run.unsupported[kind]);
   return reasons.every(Boolean) ? (reasons[0] ?? null) : null;
 }

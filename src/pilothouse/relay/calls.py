@@ -34,6 +34,10 @@ class Call:
     def legacy(self) -> bool:
         return "/" in self.method
 
+    @property
+    def streams(self) -> bool:
+        return self.verb in (Verb.STREAM, Verb.SUBSCRIBE)
+
     def check(self) -> None:
         """Raise unless the relay can carry it."""
         settings = as_object(self.params.get("configuration"))

@@ -11,10 +11,9 @@ from pilothouse.relay.exchange import Exchange
 from pilothouse.relay.relay import Relay
 from pilothouse.relay.reply import Reply
 from pilothouse.relay.tasks import RemoteTask
+from pilothouse.relay.traffic import GRACE_SECONDS
 from pilothouse.store.errors import Unavailable
 
-#: Seconds for peers to end their own calls, after which the relay does.
-GRACE_SECONDS = 2
 _WHY = "The session was cancelled."
 
 

@@ -82,6 +82,8 @@ class Relay:
         except A2AError as error:
             exchange.error = error
             exchange.notable |= error.failure is not None
+            if call.legacy and call.streams:  # Its clients take any other reply for a garbled one.
+                await reply.open_stream()
             await reply.error(call.id, error)
         except BaseException:
             exchange.stopped = "The relay stopped."
@@ -152,6 +154,8 @@ class Relay:
             if task is not known:
                 exchange.notable = True
                 await self.tasks.note(task, new=known is None)
+            if exchange.call.verb is Verb.CANCEL and task.state == "canceled":
+                self.traffic.end_streams(task)
 
     async def _known(self, peer_id: str, task_ids: list[str]) -> dict[str, RemoteTask]:
         try:

@@ -1,6 +1,7 @@
 """The way back to a sender, over ASGI."""
 
 import json
+from collections.abc import Sequence
 
 from starlette.types import Receive, Send
 
@@ -30,10 +31,14 @@ class Reply:
             extra = [(name, answer.extensions.encode()) for name in names]
         if not answer.streamed:
             return await self._whole(answer.raw, 200, extra)
+        await self.open_stream(extra)
+        return await self._event(answer.raw)
+
+    async def open_stream(self, extra: Sequence[tuple[bytes, bytes]] = ()) -> None:
+        """From here on, all that is sent is an event."""
         if not self._streaming:
             self._streaming = True
-            await self._start(200, _STREAM + extra)
-        return await self._event(answer.raw)
+            await self._start(200, [*_STREAM, *extra])
 
     async def json(self, body: object, status: int = 200) -> None:
         raw = json.dumps(body).encode()

@@ -4,11 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
-from pilothouse.model.a2a import A2AError, Code, Failure, Verb
+from pilothouse.model.a2a import A2AError, Code, Failure
 from pilothouse.relay.exchange import Exchange
+from pilothouse.relay.tasks import RemoteTask
 
 MAX_EXCHANGES = 4096
 HOLD_SECONDS = 3600
+#: Seconds for a peer to end its own calls after a cancel, after which the relay does.
+GRACE_SECONDS = 2
 #: Most calls are over by then, and never need a task that watches for their sender leaving.
 _WATCH_AFTER = 0.05
 
@@ -34,11 +37,17 @@ class Traffic:
             exchange.stopped = why
             wait.reschedule(0)
 
+    def end_streams(self, task: RemoteTask) -> None:
+        """Of a task that was cancelled. Servers on a2a-sdk 0.3 leave them open for good."""
+        later = asyncio.get_running_loop().call_later
+        for each in self._under_way:
+            if each.task and (each.task.peer, each.task.id) == (task.peer, task.id):
+                later(GRACE_SECONDS, self.stop, each, "The task was cancelled.")
+
     def sender_left(self, exchange: Exchange) -> None:
         """A message that was sent is followed until it names its task, which a cancel needs."""
         exchange.unheard = True
-        streams = exchange.call.verb in (Verb.STREAM, Verb.SUBSCRIBE)
-        if not exchange.sent_ns or (streams and exchange.progress.updates):
+        if not exchange.sent_ns or (exchange.call.streams and exchange.progress.updates):
             self.stop(exchange, "The sender left.")
 
     @asynccontextmanager

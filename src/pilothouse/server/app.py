@@ -91,8 +91,8 @@ def create_app(
     for router in (*ROUTERS, *routers):
         app.include_router(router)
     app.router.default = console
-    app.add_middleware(RelayRoutes, relay_of=peers.relay_of)
     app.add_middleware(Checkpoint)
+    app.add_middleware(RelayRoutes, relay_of=peers.relay_of)  # It checks its peers' own tokens.
     app.add_middleware(Guard, settings=settings)
     problems.install(app)
     return app

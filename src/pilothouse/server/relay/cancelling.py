@@ -8,9 +8,10 @@ from functools import partial
 
 from pilothouse.ingest.relayed import settle_cancel
 from pilothouse.model.a2a import FINAL_STATES
-from pilothouse.relay.cancel import GRACE_SECONDS, cancel_calls, cancel_task
+from pilothouse.relay.cancel import cancel_calls, cancel_task
 from pilothouse.relay.relay import Relay
 from pilothouse.relay.tasks import RemoteTask
+from pilothouse.relay.traffic import GRACE_SECONDS
 from pilothouse.server.relay.ownership import StoredTasks, latest
 from pilothouse.store import relay_orders
 from pilothouse.store.errors import Unavailable

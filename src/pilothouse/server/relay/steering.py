@@ -109,8 +109,8 @@ class Steering:
             rows = peers.live_runs(db, self._live)
             news = news._replace(runs=[self._standing(db, row) for row in rows])
         if Counter.RELAY_ORDERS in moved or Counter.REMOVED in moved:
-            since = seen.get(Counter.VERSION, now[Counter.VERSION])
-            cancelled = relay_orders.cancelled_after(db, since)
+            first = seen[Counter.RELAY_ORDERS] < 0  # No call has been let in yet.
+            cancelled = [] if first else relay_orders.cancelled_after(db, seen[Counter.VERSION])
             news = news._replace(held=relay_orders.held(db), cancelled=cancelled)
         return news
 
