@@ -175,19 +175,33 @@ def _seconds_to_result(server: Running, order: dict[str, object], poll: float) -
     return took
 
 
+def _launching(server: Running, sizes: tuple[int, ...], where: str = "") -> None:
+    times = [_seconds_to_result(server, {"prompt": "Go"}, 0.002) for _ in range(50)]
+    figure(f"Launch a prompt to its result{where}, median", statistics.median(times) * 1000, "ms")
+    for size in sizes:
+        cpu = server.cpu_seconds()
+        order = {"tasks": [{"id": f"t{number}"} for number in range(size)]}
+        took = _seconds_to_result(server, order, 0.05)
+        figure(f"Launch {size:,} empty tasks on 4 slots{where}", size / took, "tasks/s")
+        if not where:
+            each = (server.cpu_seconds() - cpu) / size * 1e3
+            figure("  CPU for each, both processes", each, "ms")
+
+
 def launching(sizes: tuple[int, ...]) -> None:
     os.environ["PYTHONPATH"] = os.getcwd()  # noqa: PTH109
-    with processes.pilothouse("--agent", "bench.team:echo") as server:
-        times = [_seconds_to_result(server, {"prompt": "Go"}, 0.002) for _ in range(50)]
-        figure("Launch a prompt to its result, median", statistics.median(times) * 1000, "ms")
-        for size in sizes:
-            cpu = server.cpu_seconds()
-            order = {"tasks": [{"id": f"t{number}"} for number in range(size)]}
-            took = _seconds_to_result(server, order, 0.05)
-            figure(f"Launch {size:,} empty tasks on 4 slots", size / took, "tasks/s")
-            figure(
-                "  CPU for each, both processes", (server.cpu_seconds() - cpu) / size * 1e3, "ms"
-            )
+    hosting = ("--agent", "bench.team:echo")
+    with processes.pilothouse(*hosting) as server:
+        _launching(server, sizes)
+    with (
+        processes.postgres() as url,
+        processes.pilothouse("--db", url) as owner,
+        processes.pilothouse("--db", url, *hosting) as other,
+    ):
+        _launching(other, sizes[:1], ", owned by another replica")
+        owner.process.kill()
+        took = _seconds_to_result(other, {"prompt": "Go"}, 0.002)
+        figure("kill -9 of the owner to the result of the next launch", took * 1000, "ms")
 
 
 if __name__ == "__main__":

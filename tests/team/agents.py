@@ -66,6 +66,8 @@ def _obey(command, *words):
 def clerk(task, session, tools):
     said = [_obey(*line.split()) for line in task.description.splitlines()]
     earlier = [turn.output for turn in session.history]
+    if task.description.startswith("recall "):
+        Path(task.description.split()[1]).write_text("\n".join(earlier))
     return " ".join(filter(None, [*earlier, *session.inputs(task).values(), *said]))
 
 

@@ -1,5 +1,6 @@
 """Workers and servers that die, and workers that talk out of turn."""
 
+import asyncio
 import json
 
 import psutil
@@ -8,6 +9,7 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
+from pilothouse.server.launches.record import Record
 from tests.support.command import pilothouse
 from tests.support.server import Server
 from tests.support.waiting import until
@@ -125,6 +127,28 @@ def test_a_hosted_agent_ends_with_its_server_and_its_queue_waits(tmp_path):
         children = psutil.Process(server.process.pid).children()
     assert children
     until(lambda: all(map(gone, children)))
+
+
+def test_a_conversation_outlasts_a_restart_but_not_its_session(tmp_path):
+    def say(words):
+        return ended(server, launch(server, words, session_id="talk"))["output"]
+
+    with Server(tmp_path, "--agent", f"{AGENTS}:clerk") as server:
+        say(f"say {SECRET}")
+        assert say(f"recall {tmp_path}/exact") == "[masked]"
+        server.restart()
+        say(f"recall {tmp_path}/stored")
+        assert lines(tmp_path / "exact") == [SECRET]
+        assert lines(tmp_path / "stored") == ["[masked]"] * 2
+        server.request("DELETE", "/api/v1/sessions/talk").ok()
+        assert say("say afresh") == "afresh"
+
+
+async def test_nothing_passes_the_gate_once_the_journal_has_closed():
+    record = Record(*[None] * 5)
+    await record.close()
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(record.durable(True), 0.01)
 
 
 def test_an_agent_that_cannot_load_stops_the_start(tmp_path):

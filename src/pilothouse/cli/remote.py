@@ -94,6 +94,8 @@ class Remote:
                     if response.is_success:
                         yield response
                         return
+                    if response.status_code in (502, 504):
+                        raise Unreachable(f"The proxy at {self.address} has lost its server.")
                     wait = response.headers.get("retry-after", "")
                     if not wait.isdecimal() or time.monotonic() + int(wait) > deadline:
                         raise self._refusal(response)

@@ -217,6 +217,18 @@ letters = Table(
     PrimaryKeyConstraint("addressee", "key"),
 )
 
+#: Each launched run that has ended, as the next one in its session is told of it.
+turns = Table(
+    "turns",
+    metadata,
+    *_numbers("session"),
+    *_required(Words, "run_id"),
+    *_numbers("key"),
+    # A `Turn` as JSON, masked. It is null if content is not kept.
+    *_required(LargeBinary, "data"),
+    PrimaryKeyConstraint("session", "run_id"),
+)
+
 #: The session in which each person last launched a run.
 launches = Table(
     "launches",

@@ -17,7 +17,7 @@ from pilothouse.server.launches.post import Post
 from pilothouse.server.launches.record import Tenure
 from pilothouse.server.launches.runs import Runs
 from pilothouse.server.launches.seats import Seats
-from pilothouse.store import launches, letters
+from pilothouse.store import letters
 from pilothouse.store.counters import Counter
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
@@ -82,10 +82,9 @@ class Election:
             return write.advance(Counter.DISPATCHER)
 
         term = await self._store.write(begin, urgent=True)
-        journals = await self._store.read(launches.unfinished)
         runs = self._runs_for(Tenure(self._lock, term))
+        await runs.open()
         self._dispatcher = Dispatcher(term, runs, self._post)
-        runs.resume(journals)
         self._dispatcher.open()
         return term
 

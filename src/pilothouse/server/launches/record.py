@@ -18,6 +18,7 @@ from pilothouse.model.v1.stream_pb2 import AgentFrame, Presence, ServerFrame
 from pilothouse.runtime.channel import ControlChannel
 from pilothouse.server.agents import Agents
 from pilothouse.server.identity import local_caller
+from pilothouse.server.launches.history import Ended, History
 from pilothouse.server.launches.pump import Pump
 from pilothouse.sinks.base import SpanSink
 from pilothouse.store import launches
@@ -50,20 +51,26 @@ class _Latest(NamedTuple):
     session_id: str
 
 
+_Item = Event | Ended | _Latest | bytes
+
+
 class Record(SpanSink):
     """Each event goes exactly into the journal, and then, masked, where every agent's events go.
 
     To the rest of the server, the launched runs are one more connected agent.
     """
 
-    def __init__(self, store: Store, intake: Intake, agents: Agents, tenure: Tenure) -> None:
+    def __init__(
+        self, store: Store, intake: Intake, agents: Agents, tenure: Tenure, history: History
+    ) -> None:
+        self._history = history
         self.control = ControlChannel()
         #: The trace of each live run, by its id.
         self._traces: dict[str, bytes] = {}
         self._store, self._intake, self._agents, self._tenure = store, intake, agents, tenure
         self._encoder = Encoder(ClientConfig(), "pilothouse", "")
         #: Receipts queue with the events, so that whoever sees `applied` sees its effect too.
-        self._events = Pump[Event | _Latest | bytes](self._store_events)
+        self._events = Pump[_Item](self._store_events)
         self._spans = Pump(self._store_spans)
         self._desk = ControlDesk(self.control, self._queue_receipts)
         self._receipts_lock = threading.Lock()
@@ -74,6 +81,10 @@ class Record(SpanSink):
 
     def write_span(self, span: SpanRecord) -> None:
         self._spans.add(span)
+
+    def note_turn(self, ended: Ended) -> None:
+        """Straight after the run's last event, so that the two are stored together."""
+        self._events.add(ended)
 
     def note_latest(self, author: str, session_id: str) -> None:
         self._events.add(_Latest(author, session_id))
@@ -103,13 +114,16 @@ class Record(SpanSink):
             for frame in self._desk.frames(repeat=False):
                 self._events.add(frame)
 
-    async def _store_events(self, items: list[Event | _Latest | bytes]) -> None:
+    async def _store_events(self, items: list[_Item]) -> None:
         events = [item for item in items if isinstance(item, Event)]
         rows = [(event.run_id, event.sequence, event.SerializeToString()) for event in events]
         kinds = [event.WhichOneof("payload") for event in events]
         ended = [event.run_id for event, kind in zip(events, kinds, strict=True) if kind in _ENDS]
+        spoken = [item for item in items if isinstance(item, Ended)]
+        turns = await asyncio.to_thread(list, map(self._history.row, spoken)) if spoken else []
+        if rows or turns:
+            await self._store.write(partial(self._append, rows=rows, turns=turns), urgent=True)
         if rows:
-            await self._store.write(partial(self._append, rows=rows), urgent=True)
             if ended or "approval_requested" in kinds:  # Whoever sees that should see the work too.
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._spans.drained(), 1)
@@ -127,9 +141,13 @@ class Record(SpanSink):
         if (latest := [item for item in items if isinstance(item, _Latest)]) or ended:
             await self._store.write(partial(_tidy, latest=latest, ended=ended), urgent=True)
 
-    def _append(self, write: Write, rows: list[tuple[str, int, bytes]]) -> None:
+    def _append(
+        self, write: Write, rows: list[tuple[str, int, bytes]], turns: list[launches.TurnRow]
+    ) -> None:
         self._tenure.check(write)
         launches.append(write, rows)
+        for turn in turns:
+            launches.add_turn(write, turn)
 
     async def _store_spans(self, spans: list[SpanRecord]) -> None:
         latest = list({span.span_id: span for span in spans}.values())

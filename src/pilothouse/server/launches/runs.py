@@ -5,8 +5,9 @@ import contextvars
 import itertools
 import logging
 from collections.abc import Coroutine
-from functools import partial
 from typing import Any, TypeVar
+
+from sqlalchemy import Connection
 
 from pilothouse.ingest.intake import Intake
 from pilothouse.model.codec import goal_to_message, plan_to_message
@@ -19,7 +20,6 @@ from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime import transitions
 from pilothouse.runtime.attempt import Job
 from pilothouse.runtime.conduct import conduct
-from pilothouse.runtime.conversations import Conversations
 from pilothouse.runtime.planners import PassthroughPlanner
 from pilothouse.runtime.policy import Budget, Policy
 from pilothouse.runtime.protocols import AgentTraits
@@ -27,6 +27,7 @@ from pilothouse.runtime.run import Run
 from pilothouse.runtime.steerer import DefaultSteerer
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.server.agents import Agents
+from pilothouse.server.launches.history import Ended, History
 from pilothouse.server.launches.letters import Change, Launch, Launched
 from pilothouse.server.launches.progress import Progress
 from pilothouse.server.launches.record import Record, Tenure
@@ -57,23 +58,32 @@ class Runs:
         #: The first `--agent` of any replica.
         self.first_hosted = ""
         self._settings, self._store, self._intake = settings, store, intake
-        self._conversations, self._seniority = Conversations(), itertools.count()
+        self._history = History(intake.masker if settings.capture_content else None)
+        self._seniority = itertools.count()
         self._tasks: set[asyncio.Task[Any]] = set()
         #: Launches that are not on disk yet, by run id.
         self._launching: dict[str, asyncio.Task[Launched]] = {}
-        self._record = Record(store, intake, agents, tenure)
-        progress = [Progress(settings.progress, self.quote)] if settings.progress else []
-        self._sinks: list[SpanSink] = [self._record, *progress]
-        self.start(self._record.run())
+        self._record = Record(store, intake, agents, tenure, self._history)
+        self._sinks: list[SpanSink] = [self._record]
 
     def quote(self, words: str) -> str:
         """A live run's words are exact. This is how they may be shown."""
         return self._intake.masker.text(words) if self._settings.capture_content else ""
 
-    def resume(self, journals: list[list[pb.Event]]) -> None:
-        for events in journals:
+    async def open(self) -> None:
+        """Continue what the journal holds. If it raises `Unavailable`, nothing has begun."""
+
+        def unfinished(db: Connection) -> list[tuple[list[pb.Event], list[Turn]]]:
+            journals = launches.unfinished(db)
+            return [(events, self._history.of(db, events[0].session_id)) for events in journals]
+
+        found = await self._store.read(unfinished)
+        if show := self._settings.progress:
+            self._sinks.append(Progress(show, self.quote))
+        self.start(self._record.run())
+        for events, history in found:
             try:
-                self._resume(events)
+                self._resume(events, history)
             except Exception:  # One run must not hold up the others.
                 log.exception("The launched run %s can't be continued.", events[0].run_id)
 
@@ -130,11 +140,15 @@ class Runs:
             raise Unavailable("The change is made, but not stored yet.") from None
 
     async def _launch(self, launch: Launch) -> Launched:
-        if resumed := self.live.get(launch.run_id):
-            known: str | None = resumed.session.id
-        else:
-            known = await self._store.read(partial(launches.session_of, run_id=launch.run_id))
-        run = None if known else self._begin(launch)
+        def earlier(db: Connection) -> tuple[str | None, list[Turn]]:
+            named = launch.order.session_id
+            return launches.session_of(db, launch.run_id), self._history.of(
+                db, named
+            ) if named else []
+
+        resumed = self.live.get(launch.run_id)
+        known, history = (resumed.session.id, []) if resumed else await self._store.read(earlier)
+        run = None if known else self._begin(launch, history)
         session_id = run.session.id if run else str(known)
         self._record.note_latest(launch.author, session_id)
         try:
@@ -148,7 +162,7 @@ class Runs:
         warnings = self._warnings(run) if run else []
         return Launched(session_id=session_id, run_id=launch.run_id, warnings=warnings)
 
-    def _begin(self, launch: Launch) -> Run:
+    def _begin(self, launch: Launch, history: list[Turn]) -> Run:
         if len(self.live) >= MAX_RUNS:
             raise Conflict(f"{MAX_RUNS:,} launched runs have not ended. Wait, or cancel some.")
         order = launch.order
@@ -168,7 +182,7 @@ class Runs:
         # With the run's first event, so that no journal holds a run without its work.
         run.emit(goal_derived=pb.GoalDerived(goals=[goal_to_message(Goal("g1", order.request))]))
         run.emit(plan_submitted=pb.PlanSubmitted(plan=plan_to_message(plan)))
-        self._conduct(run)
+        self._conduct(run, history)
         return run
 
     def _default_assignee(self, launch: Launch) -> str:
@@ -199,7 +213,7 @@ class Runs:
         steerer = DefaultSteerer(stall_after=self._settings.stall_after)
         return Wiring(self._sinks, None, steerer, Policy(budget=budget))
 
-    def _resume(self, events: list[pb.Event]) -> None:
+    def _resume(self, events: list[pb.Event], history: list[Turn]) -> None:
         for event in events:  # The crash may have come between the journal and the rest.
             self._record.write(event)
         # A journal without its start is the end of a run, written again after it was cleared.
@@ -214,12 +228,12 @@ class Runs:
                 run.pause("It was paused when the server stopped.")
             for task in () if session.stop_cause else lost:
                 transitions.retry_or_fail(run, task, "Lost: the server stopped while it ran.")
-        self._conduct(run)
+        self._conduct(run, history)
 
-    def _conduct(self, run: Run) -> None:
+    def _conduct(self, run: Run, history: list[Turn]) -> None:
         async def work() -> None:
             session = run.session
-            session.history = self._conversations.history(session.id)
+            session.history = history
             job = Job(
                 run=run,
                 agent=Unassigned(),
@@ -232,8 +246,7 @@ class Runs:
                 await conduct(job, session.goals, executor)
             finally:
                 del self.live[run.id]
-            turn = Turn(session.input, session.output, not session.stop_cause, session.transcript)
-            self._conversations.add(session.id, turn)
+            self._record.note_turn(Ended.of(session))
 
         self.live[run.id] = run
         executor = PoolExecutor(self.pool, next(self._seniority), self._record.durable)

@@ -215,6 +215,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("addressee", "key"),
     )
     op.create_table(
+        "turns",
+        _number("session"),
+        _text("run_id"),
+        _number("key"),
+        sa.Column("data", sa.LargeBinary, nullable=False),
+        sa.PrimaryKeyConstraint("session", "run_id"),
+    )
+    op.create_table(
         "logs",
         _number("trace"),
         _text("span_key"),
