@@ -2,7 +2,6 @@
 
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
@@ -10,6 +9,7 @@ from pilothouse.cli.remote import Remote, ServerOption
 from pilothouse.client.config import DEFAULT_SERVER
 from pilothouse.drift import Profile
 from pilothouse.model.errors import UsageError
+from pilothouse.model.paths import to_segment
 
 
 def calibrate(
@@ -32,7 +32,7 @@ def calibrate(
     """Learn what is normal for an agent from its stored sessions, and detect drift by that."""
     if not 0 < rate < 1:
         raise UsageError(f"--rate is {rate:g}; give a share, such as 0.05 for 5%.")
-    path = "/profiles/" + quote(agent, safe="").replace(".", "%2E")
+    path = f"/profiles/{to_segment(agent)}"
     with Remote(server) as remote:
         if forget:
             with remote.stream("DELETE", path):

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, AnyStr, TypeVar
 
 from google.protobuf.json_format import ParseDict, ParseError
 from google.protobuf.message import DecodeError
@@ -24,6 +24,8 @@ T = TypeVar("T")
 
 #: Requests, and the parts that a long OTLP document is cut into, are about this size.
 CHUNK_BYTES = 2 * 2**20
+#: A line, or a file that is not in lines, is held in memory many times over while it is read.
+MAX_DOCUMENT = 2**29
 _SIGNALS = {
     "resourceSpans": ("scopeSpans", "spans"),
     "resourceLogs": ("scopeLogs", "logRecords"),
@@ -47,7 +49,7 @@ def import_lines(
     try:
         with path.open("rb") as file:
             if path.suffix.lower() in (".pb", ".binpb"):
-                request = ExportTraceServiceRequest.FromString(file.read())
+                request = ExportTraceServiceRequest.FromString(_within_limit(file.read))
                 yield from _lines(jsonform.write(request), None)
                 return
             data: Any = gzip.GzipFile(fileobj=file) if path.suffix.lower() == ".gz" else file
@@ -69,10 +71,16 @@ def import_lines(
         raise UnreadableFile(f"{path}, {place}, is not JSON: {problem}.") from error
     except UnicodeError as error:
         raise UnreadableFile(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-    except (OSError, EOFError, zlib.error, DecodeError, RecursionError) as error:
+    except (OSError, EOFError, zlib.error, DecodeError, RecursionError, ValueError) as error:
         raise UnreadableFile(
             f"Can't read {path}: {getattr(error, 'strerror', None) or error}."
         ) from error
+
+
+def _within_limit(read: Callable[[int], AnyStr]) -> AnyStr:
+    if len(data := read(MAX_DOCUMENT + 1)) > MAX_DOCUMENT:
+        raise BadRequest("A document is over the limit of 512 MiB. Write many, one on each line.")
+    return data
 
 
 def _is_event(document: Any) -> bool:
@@ -81,12 +89,13 @@ def _is_event(document: Any) -> bool:
 
 def _documents(text: io.TextIOWrapper) -> Iterator[tuple[int, Any]]:
     """Each JSON document with its first line's number, whether it takes one line or many."""
-    for number, line in enumerate(text, 1):
+    for number, line in enumerate(iter(lambda: _within_limit(text.readline), ""), 1):
         line = line.strip().removeprefix("\ufeff")  # Files that were joined have a mark each.
         try:
             document = json.loads(line) if line else None
         except json.JSONDecodeError:
-            yield from _spread_documents("\n" * (number - 1) + line + "\n" + text.read())
+            rest = _within_limit(text.read)
+            yield from _spread_documents("\n" * (number - 1) + line + "\n" + rest)
             return
         if line:
             yield number, document
@@ -108,7 +117,7 @@ def _lines(document: Any, day_first: bool | None) -> Iterator[bytes]:
     elif _is_event(document):
         try:
             ParseDict(document, Event(), ignore_unknown_fields=True)
-        except (ParseError, TypeError) as error:
+        except (ParseError, TypeError, SystemError) as error:  # The last: half an emoji in a key.
             raise BadRequest(f"This is not an event: {error}") from error
         document = {"event": document}
     elif not keys.isdisjoint(_OTHER_NAMES):

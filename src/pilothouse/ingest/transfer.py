@@ -4,6 +4,7 @@ The first line is `{"pilothouse_export": 1, "session_id": ...}`. Each other line
 so any run of them can be imported, in any number of requests, any number of times.
 """
 
+import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import partial
@@ -21,6 +22,7 @@ from pilothouse.ingest.intake import Accepted, Intake
 from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import ControlMessage, ControlState
 from pilothouse.model.masking import Masker
+from pilothouse.model.text import shorten
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp import jsonform, wire
 from pilothouse.otlp.problems import BadRequest, Rejections
@@ -36,6 +38,19 @@ from pilothouse.store.writer import Write
 FORMAT = 1
 #: A line of spans holds about this many bytes of them, or one larger span.
 _LINE_BYTES = 2**19
+#: With more unreadable lines than this, it is some other kind of file.
+_MAX_BAD_LINES = 1000
+#: Protobuf raises `SystemError` for a key with half an emoji.
+_BAD_LINE = (
+    ValueError,
+    TypeError,
+    KeyError,
+    AttributeError,
+    ArithmeticError,
+    RecursionError,
+    SystemError,
+    json_format.ParseError,
+)
 
 
 def export(db: Connection, session_id: str) -> Iterator[bytes]:
@@ -118,8 +133,8 @@ async def load(body: bytes, store: Store, intake: Intake) -> tuple[Accepted, Acc
 
 
 def _parse(body: bytes, masker: Masker) -> _Parsed:
-    parsed = _Parsed()
-    for number, text in enumerate(body.removeprefix(b"\xef\xbb\xbf").splitlines(), 1):
+    parsed, bad = _Parsed(), 0
+    for number, text in enumerate(io.BytesIO(body.removeprefix(b"\xef\xbb\xbf")), 1):
         if not text.strip():
             continue
         try:
@@ -127,8 +142,11 @@ def _parse(body: bytes, masker: Masker) -> _Parsed:
             later = isinstance(line, dict) and line.get("pilothouse_export", FORMAT) != FORMAT
             if not later:
                 _take(line, parsed, masker)
-        except (ValueError, TypeError, KeyError, AttributeError, json_format.ParseError) as error:
-            parsed.rejected.add(f"line {number}", str(error).rstrip("."))
+        except _BAD_LINE as error:
+            reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
+            parsed.rejected.add(f"line {number}", shorten(reason, 300).rstrip("."))
+            if (bad := bad + 1) > _MAX_BAD_LINES:
+                raise BadRequest(f"Nothing was imported. {parsed.rejected.message}") from error
         else:
             if later:
                 raise BadRequest("A later Pilothouse wrote this export. Upgrade to import it.")

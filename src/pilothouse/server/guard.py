@@ -2,13 +2,14 @@
 
 from functools import lru_cache
 from ipaddress import ip_address
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import urlsplit
 
 from starlette.convertors import Convertor, register_url_convertor
 from starlette.exceptions import HTTPException
 from starlette.requests import HTTPConnection
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from pilothouse.model.paths import from_segment, to_segment
 from pilothouse.server.problems import problem
 from pilothouse.server.settings import Settings
 
@@ -33,10 +34,10 @@ class _Id(Convertor[str]):
     regex = "[^/]+"
 
     def convert(self, value: str) -> str:
-        return unquote(value)
+        return from_segment(value)
 
     def to_string(self, value: str) -> str:
-        return quote(value, safe="")
+        return to_segment(value)
 
 
 register_url_convertor("id", _Id())

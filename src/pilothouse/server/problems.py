@@ -1,6 +1,6 @@
 """Errors as replies: `{"detail": ...}` from the API, and `google.rpc.Status` from OTLP."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
@@ -85,9 +85,13 @@ async def _reply(request: Request, error: Exception) -> Response:
 
 
 def _invalid(request: Request, error: RequestValidationError) -> str:
-    if request.method == "POST" and media_type(request) != JSON:
+    if request.method in ("POST", "PUT", "PATCH") and media_type(request) != JSON:
         return f"Send the body as JSON, with the header Content-Type: {JSON}."
-    return " ".join(
-        f"{'.'.join(map(str, each['loc'][1:])) or each['loc'][0]}: {each['msg']}."
-        for each in error.errors()[:5]
-    )
+    return " ".join(_sentence(each["loc"], each["msg"]) for each in error.errors()[:5])
+
+
+def _sentence(place: Sequence[int | str], message: str) -> str:
+    field, said = ".".join(map(str, place[1:])), message.removeprefix("Value error, ")
+    if field or said == message:  # Our own checks of a whole body say what they are about.
+        said = f"{field or place[0]}: {said}"
+    return said if said.endswith((".", "?")) else f"{said}."

@@ -58,9 +58,11 @@ class RunFold:
         if self.session.finished:
             return
         before_ns, now = self.session.updated_ns, event.time_unix_nano or 1
+        plan = self.session.plan
         try:
             reducer.apply(self.session, event)
         except KeyError as error:
+            self.session.plan = plan  # The one that its graph was built from.
             log.warning("Run %s has a plan that names an unknown task, %s.", event.run_id, error)
         self.started_ns = self.started_ns or now
         self.ended_ns = now if self.session.finished else 0

@@ -1,5 +1,7 @@
 """OTLP/HTTP."""
 
+from typing import Any
+
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from pilothouse.server.bodies import body_of
@@ -7,7 +9,15 @@ from pilothouse.server.exports import EXPORTS, Export
 from pilothouse.server.problems import JSON, PROTOBUF, media_type, otlp_reply
 from pilothouse.server.services import Server
 
-router = APIRouter(tags=["OTLP"])
+_ENCODINGS: dict[str, Any] = {PROTOBUF: {}, JSON: {}}
+
+router = APIRouter(
+    tags=["OTLP"],
+    responses={
+        200: {"description": "An OTLP export response.", "content": _ENCODINGS},
+        "4XX": {"description": "A google.rpc.Status.", "content": _ENCODINGS},
+    },
+)
 
 
 def _route(export: Export) -> None:

@@ -35,6 +35,10 @@ def list_sessions(
     agent: str = "",
     model: str = "",
     tool: str = "",
+    having: Annotated[
+        str,
+        Query(max_length=1000, description="A row of insights: cause:TEXT, role:NAME and so on."),
+    ] = "",
     since: datetime | None = None,
     until: datetime | None = None,
     limit: Limit = 50,
@@ -44,7 +48,7 @@ def list_sessions(
     named = {"agent": agent, "model": model, "tool": tool}
     tags = [f"{kind}:{name}" for kind, name in named.items() if name]
     tags += map(_label_tag, label or ())
-    filters = sessions.Filters(q, status or (), tags, nanos(since), nanos(until))
+    filters = sessions.Filters(q, status or (), tags, nanos(since), nanos(until), having)
     with server.store.snapshot() as db:
         rows, following = sessions.search(db, server.store.search, filters, limit, cursor)
     return Page(items=[summary(row) for row in rows], next_cursor=following)
