@@ -30,8 +30,9 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.got.append((self.path, self.headers, body))
         self.send_response(statuses.pop(0) if statuses else 200)
         self.send_header("Location", "/elsewhere")
-        self.send_header("Content-Length", "0")
+        self.send_header("Content-Length", str(len(self.server.body)))
         self.end_headers()
+        self.wfile.write(self.server.body)
 
     do_GET = do_POST
 
@@ -40,10 +41,10 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def receiver(*statuses):
+def receiver(*statuses, body=b""):
     """It answers with `statuses` and then 200. `got` has each path, headers and body."""
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as listening:
-        listening.statuses, listening.got = list(statuses), []
+        listening.statuses, listening.body, listening.got = list(statuses), body, []
         listening.addr = f"127.0.0.1:{listening.server_port}"
         threading.Thread(target=listening.serve_forever, args=(0.02,), daemon=True).start()
         yield listening

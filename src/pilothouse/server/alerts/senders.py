@@ -2,6 +2,7 @@
 
 import base64
 import hmac
+import re
 import secrets
 import time
 from dataclasses import dataclass
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
 WEBHOOK, APPRISE = "webhook", "apprise"
 _TIMEOUT = 10
 _SECRET_PREFIX = "whsec_"
+#: Mentions, and links that hide where they lead. Discord, Mattermost and others act on them
+#: even in plain text, so each is split by a space of no width.
+_CHAT_MARKUP = re.compile(r"(?<!\w)@(?=[\w!&])|@(?=everyone|here)|\](?=\()")
 
 
 class Undelivered(PilothouseError):
@@ -106,18 +110,19 @@ def _notify(url: str, message: Message) -> None:
 
     service.redirects = False
     # Apprise escapes plain text for a service that would read it as markup.
-    if not Apprise(service).notify(
-        message.text, message.title, NotifyType.WARNING, NotifyFormat.TEXT
-    ):
+    text, title = (_CHAT_MARKUP.sub("\\g<0>\u200b", part) for part in (message.text, message.title))
+    if not Apprise(service).notify(text, title, NotifyType.WARNING, NotifyFormat.TEXT):
         raise Undelivered(f"{service.service_name} did not take it. The server's log says why.")
 
 
 def _service(url: str) -> "NotifyBase":
     if not find_spec("apprise"):
         raise UsageError(str(MissingExtra("A destination other than a webhook", "alerts")))
-    from apprise import Apprise
+    from apprise import Apprise, AppriseAsset
 
-    if (service := Apprise.instantiate(url)) is None:
+    # By default, messages go in Apprise's name and load its icon from another site.
+    ours = AppriseAsset(app_id="Pilothouse", app_desc="Pilothouse", image_url_mask="")
+    if (service := Apprise.instantiate(url, asset=ours)) is None:
         raise UsageError(
             "That is neither a web address nor an Apprise URL, such as slack://... or mailto://..."
         )
