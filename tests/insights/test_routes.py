@@ -1,6 +1,7 @@
 import asyncio
 import csv
 import io
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -79,6 +80,26 @@ def test_spans_are_grouped_by_the_role_that_they_state(server):
     assert (name, found["calls"], found["errors"], found["mean_ms"]) == ("worker", 2, 1, 1)
 
 
+def test_a_cause_or_a_facet_leads_to_exactly_its_sessions(server):
+    def having(topic, **period):
+        counted(server)
+        return sorted(session["id"] for session in server.sessions(having=topic, **period))
+
+    server.send_traces(turn("disk", ["Disk 1 is full"], session="now"))
+    server.send_traces(turn("disk", ["Disk 2 is full"], session="then", ago=7200))
+    server.send_traces(turn("disk", [None], session="then"))
+    server.send_traces(turn("disk", ["Disk 3 is full of holes"], session="other"))
+    assert having("cause:Disk … is full") == ["now", "then"]
+    since = (datetime.now(UTC) - timedelta(minutes=30)).isoformat()
+    assert having("cause:Disk … is full", since=since) == ["now"]
+
+    trace = {"trace_id": b"specialization.."}
+    server.send_traces(request(span(2, 1, {"agent.specialization": "tax"}, **trace)))
+    assert having("specialization:tax") == [trace["trace_id"].hex()]
+    server.send_traces(request(span(1, 0, {"session.id": "moved"}, **trace)))
+    assert having("specialization:tax") == ["moved"]
+
+
 def test_a_step_leads_to_a_session_that_began_before_it(server):
     server.send_traces(turn("slow", seconds=7200, session="slow"))
     since = (datetime.now(UTC) - timedelta(minutes=30)).isoformat()
@@ -102,7 +123,7 @@ def test_errors_are_grouped_by_cause_and_go_with_their_session(server):
     assert not any(b"timed out after" in held for held in server.stored().values())
 
 
-@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", 'a;=1+"1",\n2'])
+@pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", 'a;=1+"1",\n2', "a\n=1"])
 def test_text_never_becomes_a_formula(server, text):
     server.send_traces(turn(text, labels={text: text}, session=text))
     counted(server)
@@ -110,7 +131,7 @@ def test_text_never_becomes_a_formula(server, text):
         rows = sheet(server, path)
         assert text.strip() in [row[column].replace("'", "").strip() for row in rows]
         cells = [cell for row in rows for cell in (*row, *row.values())]
-        starts = {part.strip()[:1] for cell in cells for part in cell.split(";")}
+        starts = {part.strip()[:1] for cell in cells for part in re.split("[;\r\n]", cell)}
         assert starts.isdisjoint("=+-@")
 
 

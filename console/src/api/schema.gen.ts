@@ -3604,20 +3604,24 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Successful Response */
+            /** @description An OTLP export response. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
-                content?: never;
+                content: {
+                    "application/x-protobuf": unknown;
+                    "application/json": unknown;
+                };
             };
-            /** @description Client Error */
+            /** @description A google.rpc.Status. */
             "4XX": {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Problem"];
+                    "application/x-protobuf": unknown;
+                    "application/json": unknown;
                 };
             };
         };
@@ -3631,20 +3635,24 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Successful Response */
+            /** @description An OTLP export response. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
-                content?: never;
+                content: {
+                    "application/x-protobuf": unknown;
+                    "application/json": unknown;
+                };
             };
-            /** @description Client Error */
+            /** @description A google.rpc.Status. */
             "4XX": {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Problem"];
+                    "application/x-protobuf": unknown;
+                    "application/json": unknown;
                 };
             };
         };
@@ -3658,20 +3666,24 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description Successful Response */
+            /** @description An OTLP export response. */
             200: {
                 headers: {
                     [name: string]: unknown;
                 };
-                content?: never;
+                content: {
+                    "application/x-protobuf": unknown;
+                    "application/json": unknown;
+                };
             };
-            /** @description Client Error */
+            /** @description A google.rpc.Status. */
             "4XX": {
                 headers: {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Problem"];
+                    "application/x-protobuf": unknown;
+                    "application/json": unknown;
                 };
             };
         };
@@ -3688,6 +3700,8 @@ export interface operations {
                 agent?: string;
                 model?: string;
                 tool?: string;
+                /** @description A row of insights: cause:TEXT, role:NAME and so on. */
+                having?: string;
                 since?: string | null;
                 until?: string | null;
                 limit?: number;

@@ -4,7 +4,7 @@ import type { Schema } from "@/api/client";
 import { count } from "@/lib/format";
 import { Link } from "@/lib/router";
 import { Section } from "@/ui";
-import { causeFilter, groupFilter, groupName, type Period, sessionsIn } from "./links";
+import { groupFilter, groupName, type Period, sessionsIn } from "./links";
 import { metricsIn } from "./metrics";
 
 interface Props {
@@ -79,7 +79,11 @@ export function Causes({ insights: { causes }, period }: Props) {
             <span className="cause-bar">
               <i style={{ width: `${(times / causes[0].count) * 100}%` }} />
             </span>
-            <Link className="mono clip" title={cause} to={sessionsIn(period, causeFilter(cause))}>
+            <Link
+              className="mono clip"
+              title={cause}
+              to={sessionsIn(period, groupFilter("cause", cause))}
+            >
               {cause || "No message"}
             </Link>
             <span className="faint clip">{seen_in.join(", ")}</span>

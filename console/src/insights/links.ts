@@ -17,14 +17,8 @@ export const sessionsIn = ([since, until]: Period, filter: Record<string, string
     until: new Date(until).toISOString(),
   });
 
-/** Empty for a dimension that the session list can't be narrowed by. */
+/** Narrows the session list to a group, or to a `cause` of errors. */
 export function groupFilter(by: string, name: string): Record<string, string> {
   if (by.startsWith(LABEL)) return { label: `${nounOf(by)}:${name}` };
-  return ["agent", "tool", "model"].includes(by) ? { [by]: name } : {};
+  return ["agent", "tool", "model"].includes(by) ? { [by]: name } : { having: `${by}:${name}` };
 }
-
-/** A search for the words that all errors of a cause share. */
-export const causeFilter = (cause: string): Record<string, string> => {
-  const words = cause.match(/[\p{L}\p{N}_]+/gu) ?? [];
-  return { q: words.slice(0, 8).join(" ") };
-};

@@ -26,7 +26,7 @@ const PERIODS = {
   720: "Last 30 days",
 };
 /** Filters that a click on a row, or a link from another page, sets. */
-const CHIPS = ["agent", "label", "model", "tool", "since", "until"] as const;
+const CHIPS = ["agent", "label", "model", "tool", "having", "since", "until"] as const;
 
 function chipText(name: string, values: string[]): string {
   const time = name === "since" || name === "until" ? Date.parse(values[0]) : NaN;
@@ -49,6 +49,7 @@ export function SessionsPage() {
     agent: get("agent"),
     model: get("model"),
     tool: get("tool"),
+    having: get("having"),
     since: get("since") ?? since,
     until: get("until"),
     limit: 100,

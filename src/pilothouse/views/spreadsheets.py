@@ -19,8 +19,9 @@ from pilothouse.views.insights import Figures, figures
 
 Line = dict[str, object]
 
-# Where the list separator is a semicolon, a spreadsheet starts a new cell at each one.
-_FORMULA = re.compile(r"""(^|;)(?=["\s]{0,200}[=+\-@＝＋－＠]|[\t\r]|\s{201})""")
+# Where the list separator is a semicolon, a spreadsheet starts a new cell at each one. It also
+# takes our quotes for text there, so a line break starts a new row.
+_FORMULA = re.compile(r"""(^|[;\n]|\r(?!\n))(?=["\s]{0,200}[=+\-@＝＋－＠]|[\t\r]|\s{201})""")
 _FIGURES = [name for name in Figures.model_fields if name != "scores"]
 
 
