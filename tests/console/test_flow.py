@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.console.sessions import send, step
 from tests.support.browser import accessibility_faults
+from tests.support.waiting import until
 from tests.views import mermaid
 
 
@@ -23,8 +24,8 @@ def test_a_flow_grows_live_and_is_copied_and_downloaded(page, server):
 
     page.context.grant_permissions(["clipboard-read", "clipboard-write"])
     page.get_by_role("button", name="Copy as Mermaid").click()
-    copied = page.evaluate("navigator.clipboard.readText()")
-    assert copied == server.get(f"/api/v1/flows/{s}")["diagram"]
+    diagram = server.get(f"/api/v1/flows/{s}")["diagram"]
+    until(lambda: page.evaluate("navigator.clipboard.readText()") == diagram)
     with page.expect_download() as download:
         page.get_by_role("button", name="Download as SVG").click()
     labels = mermaid.labels(ElementTree.parse(download.value.path()).getroot())

@@ -41,7 +41,6 @@ def test_prompts_are_compared_and_a_chart_leads_to_its_sessions(page, server):
     page.locator(".trend rect[data-rank='1']").click()
     expect(sessions).to_have_text(["<b>bob</b>"])
     page.go_back()
-    server.wait_until_indexed()
     page.get_by_role("link", name="Page … is gone").click()
     expect(sessions).to_have_text(["<b>bob</b>"])
 
@@ -70,13 +69,19 @@ def test_a_rule_made_in_the_console_fires(page, server):
         page.get_by_role("link", name="Inbox").click()
         server.send_traces(turn("cy", error="<i>No disk</i>", session="broken"))
         banner = page.get_by_role("status", name="Alert")
-        expect(banner).to_contain_text("Failures: A run failed. <i>No disk</i>")
-        assert page.evaluate("notified") == ["Failures: A run failed"]
+        expect(banner).to_contain_text("Failures: A run failed. cy · <i>No disk</i> · Could not")
+        until(lambda: page.evaluate("notified") == ["Failures: A run failed"])
         until(lambda: len(hook.got) == 2)
         assert json.loads(hook.got[1][2])["url"].endswith("/sessions/broken")
 
+    # In the rule's quiet time, and with a name that a browser would take for a step up.
+    server.send_traces(turn("di", error="No disk", session=".."))
+    expect(banner).to_contain_text("di · No disk")
+    until(lambda: len(page.evaluate("notified")) == 2)
     banner.get_by_role("button", name="Open").click()
-    expect(page).to_have_url("/sessions/broken")
+    expect(page).to_have_url("/sessions/=..")
+    page.reload()
+    expect(page.get_by_role("heading", name="di", exact=True)).to_be_visible()
     expect(banner).to_be_hidden()
     page.get_by_role("link", name="Alerts").click()
     history = page.get_by_role("list", name="History")

@@ -1,26 +1,13 @@
 import { useQuery } from "@tanstack/react-query";
 import { BellRing } from "lucide-react";
 import { useEffect, useRef } from "react";
-import type { Schema } from "@/api/client";
 import { latestAlert } from "@/api/live";
-import { navigate, sessionPath } from "@/lib/router";
+import { navigate } from "@/lib/router";
 import { useStore } from "@/lib/store";
 import { fetchAlerts, seenAlert } from "./data";
+import { announce, pathOf, wordsOf } from "./notify";
 
 const MOST = 20;
-
-const pathOf = (alert: Schema["Alert"]) =>
-  alert.session_id ? sessionPath(alert.session_id) : "/alerts";
-
-function notify(alert: Schema["Alert"]): void {
-  if (!("Notification" in window) || Notification.permission !== "granted") return;
-  // With a tag, several tabs show one notification between them.
-  const options = { body: alert.detail, tag: `pilothouse.${alert.id}` };
-  new Notification(`${alert.rule}: ${alert.title}`, options).onclick = () => {
-    focus();
-    navigate(pathOf(alert));
-  };
-}
 
 /** Shows, on every page, the latest alert that this browser has not seen. */
 export function AlertBanner() {
@@ -37,10 +24,7 @@ export function AlertBanner() {
     if (latest < Number(seenAlert.get()) && announced.current === undefined) seenAlert.set("0");
     const before = (announced.current ??= latest);
     const news = data?.items.filter((alert) => alert.id > before) ?? [];
-    news
-      .filter((alert) => !alert.grouped)
-      .slice(0, 3)
-      .forEach(notify);
+    announce(news);
     announced.current = news.at(0)?.id ?? before;
   }, [latest, data]);
 
@@ -54,7 +38,7 @@ export function AlertBanner() {
         <strong>
           {alert.rule}: {alert.title}.
         </strong>{" "}
-        {alert.detail}
+        {wordsOf(alert)}
       </span>
       {others.length > 0 && (
         <button type="button" onClick={() => navigate("/alerts")}>

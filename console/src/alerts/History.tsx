@@ -5,7 +5,7 @@ import { refetch, type Schema } from "@/api/client";
 import { latestAlert } from "@/api/live";
 import { useNow } from "@/lib/clock";
 import { duration } from "@/lib/format";
-import { Link, sessionPath } from "@/lib/router";
+import { Link, sessionPath, withParams } from "@/lib/router";
 import { Ago, Badge, Button, Empty, Failure, Loading, Section } from "@/ui";
 import { fetchAlerts, seenAlert } from "./data";
 import { TRIGGERS } from "./triggers";
@@ -47,6 +47,7 @@ export function History() {
 
 function Entry({ alert }: { alert: Schema["Alert"] }) {
   const { icon: Icon, tone } = TRIGGERS[alert.when];
+  const until = new Date(alert.fired_ms).toISOString();
   return (
     <li className="alert-entry">
       <span className="alert-icon" data-tone={tone}>
@@ -60,9 +61,13 @@ function Entry({ alert }: { alert: Schema["Alert"] }) {
             <Ago time={alert.fired_ms} />
           </span>
         </div>
-        {alert.session_id && (
+        {alert.session_id ? (
           <Link className="clip" to={sessionPath(alert.session_id)}>
             {alert.session_title}
+          </Link>
+        ) : (
+          <Link to={withParams("/sessions", { agent: alert.agent, until })}>
+            The sessions until then
           </Link>
         )}
         {alert.detail && <p className="clamp">{alert.detail}</p>}

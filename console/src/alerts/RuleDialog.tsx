@@ -1,7 +1,7 @@
 import { type FormEvent, useState } from "react";
 import { api, type Schema, unwrap } from "@/api/client";
 import { Button, Dialog, ErrorText, Segmented } from "@/ui";
-import { useChange, useDestinations } from "./data";
+import { useAgents, useChange, useDestinations } from "./data";
 import { type Rule, tidy, TRIGGERS } from "./triggers";
 
 const RULE = "/api/v1/alerts/rules/{rule_id}";
@@ -28,6 +28,7 @@ export function RuleDialog(props: { editing?: Schema["RuleView"]; onClose: () =>
   const [action, setAction] = useState(old.action ?? "notify");
   const { unit } = TRIGGERS[when];
   const destinations = useDestinations().data?.items ?? [];
+  const agents = useAgents().data;
   const save = useChange(saveRule);
   const remove = useChange((rule_id: string) =>
     unwrap(api.DELETE(RULE, { params: { path: { rule_id } } })),
@@ -85,8 +86,13 @@ export function RuleDialog(props: { editing?: Schema["RuleView"]; onClose: () =>
           </label>
           <label>
             For the agent
-            <input name="agent" defaultValue={old.agent} placeholder="Any" />
+            <input name="agent" defaultValue={old.agent} placeholder="Any" list="agent-names" />
           </label>
+          <datalist id="agent-names">
+            {agents?.map((name) => (
+              <option key={name} value={name} />
+            ))}
+          </datalist>
         </div>
         {unit && (
           <div className="row" key={when}>

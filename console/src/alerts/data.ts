@@ -14,6 +14,14 @@ export const useDestinations = () =>
     queryFn: () => unwrap(api.GET("/api/v1/alerts/destinations")),
   });
 
+/** The names of the busiest agents. */
+export const useAgents = () =>
+  useQuery({
+    queryKey: ["insights", "agents"],
+    queryFn: () => unwrap(api.GET("/api/v1/insights")),
+    select: ({ groups }) => groups.map((group) => group.name),
+  });
+
 /** A change to rules or destinations, after which both are fetched again. */
 export const useChange = <Input, Output>(change: (input: Input) => Promise<Output>) =>
   useMutation({ mutationFn: change, onSuccess: () => refetch(["alerts"]) });

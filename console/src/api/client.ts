@@ -1,10 +1,15 @@
 import { QueryClient } from "@tanstack/react-query";
 import createClient from "openapi-fetch";
+import { toSegment } from "@/lib/paths";
 import type { components, paths } from "./schema.gen";
 
 export type Schema = components["schemas"];
 
-export const api = createClient<paths>({ baseUrl: document.baseURI });
+export const api = createClient<paths>({
+  baseUrl: document.baseURI,
+  pathSerializer: (path, ids) =>
+    path.replace(/\{(\w+)\}/g, (_, name: string) => toSegment(String(ids[name]))),
+});
 
 export class ApiError extends Error {
   /** `status` is 0 if there was no reply. */

@@ -1,5 +1,6 @@
 /** The address is the state. Paths here start with "/" and leave out any deployment prefix. */
 import type { ComponentProps } from "react";
+import { fromSegment, toSegment } from "./paths";
 import { Store, useStore } from "./store";
 
 const prefix = new URL(document.baseURI).pathname.replace(/\/$/, "");
@@ -35,12 +36,12 @@ export function setParams(changes: Params): void {
 }
 
 export const sessionPath = (id: string, params: Params = {}): string =>
-  withParams(`/sessions/${encodeURIComponent(id)}`, params);
+  withParams(`/sessions/${toSegment(id)}`, params);
 
 /** The reverse of `sessionPath`. Null for any other path, or one that was cut short. */
 export function sessionIdIn(path: string): string | null {
   try {
-    return decodeURIComponent(/^\/sessions\/(.*?)\/?$/.exec(path)?.[1] ?? "") || null;
+    return fromSegment(/^\/sessions\/(.*?)\/?$/.exec(path)?.[1] ?? "") || null;
   } catch {
     return null;
   }
