@@ -124,6 +124,8 @@ def test_guessing_is_cut_short_and_recorded(admin, stranger):
     log = admin.get("/api/v1/audit", limit=1000)["items"]
     assert [e["status"] for e in log if e["author"] == "dee"] == [401] * PER_PAIR + [204]
     assert "secret" not in str(log)
+    admin.request("PATCH", "/api/v1/accounts/dee", {"password": "a fresh start"}).ok()
+    signed_in(stranger, "dee", "a fresh start")
 
 
 async def test_one_address_cannot_lock_an_account_and_limits_lapse(monkeypatch, tmp_path):

@@ -81,7 +81,7 @@ def test_every_route_has_a_rule_of_its_own_and_every_write_is_audited():
     assert [route for route, rule in found.items() if not rule] == []
     used = [rule for rule, _ in found.values()]
     assert len(set(used)) == len(used)
-    assert {rule.path for rule in set(rules.RULES) - set(used)} == {"/a2a/{rest:path}"}
+    assert set(used) == set(rules.RULES)
     writes = [rule for rule in used if rule.method not in ("GET", "SOCKET")]
     assert all(rule.action or rule.needs == "send" for rule in writes)
 

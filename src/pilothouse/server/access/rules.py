@@ -3,10 +3,10 @@
 from collections import defaultdict
 from re import Pattern
 from typing import NamedTuple
-from urllib.parse import unquote
 
 from starlette.routing import compile_path
 
+from pilothouse.model.paths import from_segment
 from pilothouse.model.roles import Right
 
 SEND, READ, ACT, MANAGE = Right.SEND, Right.READ, Right.ACT, Right.MANAGE
@@ -36,9 +36,6 @@ RULES = [
     Rule("GET", "/healthz", ANYONE),
     Rule("GET", "/readyz", ANYONE),
     Rule("POST", _API + "/sign-in", ANYONE, "sign in"),
-    # The relay checks its peers' own tokens.
-    Rule("GET", "/a2a/{rest:path}", ANYONE),
-    Rule("POST", "/a2a/{rest:path}", ANYONE),
     # Agents
     Rule("POST", "/v1/traces", SEND),
     Rule("POST", "/v1/logs", SEND),
@@ -52,9 +49,10 @@ RULES = [
     *_reads(_SESSION, "/log /graph /sequence /scores"),
     *_reads(_API, "/me /server /stats /live /sessions /flows/{session} /profiles /agents /queue"),
     *_reads(_API, "/approvals /approvals/{request} /alerts /alerts/rules /alerts/destinations"),
-    *_reads(_API, "/insights /insights/groups.csv /insights/sessions.csv"),
+    *_reads(_API, "/insights /insights/groups.csv"),
     *_reads("", "/metrics /openapi.json /agent_status /last_task_results"),
     Rule("GET", _SESSION + "/export", READ, "export a session"),
+    Rule("GET", _API + "/insights/sessions.csv", READ, "export the session list"),
     # One's own credentials
     Rule("POST", _API + "/sign-out", READ, "sign out"),
     Rule("POST", _API + "/me/password", READ, "change own password"),
@@ -105,7 +103,7 @@ def listed(method: str, path: str) -> tuple[Rule, list[str]] | None:
     """The rule for a percent-encoded path, and the ids in that path."""
     for pattern, rule in _BY_METHOD.get("GET" if method == "HEAD" else method, ()):
         if found := pattern.fullmatch(path):
-            return rule, [unquote(part) for part in found.groups()]
+            return rule, [from_segment(part) for part in found.groups()]
     return None
 
 

@@ -141,7 +141,7 @@ def list_audit(
 ) -> Page[AuditEntry]:
     """Newest first."""
     with server.store.snapshot() as db:
-        rows, following = audit.newest(db, author, limit, cursor)
+        rows, following = audit.newest(db, accounts.normal(author), limit, cursor)
     entries = [AuditEntry(**row._asdict(), time_ms=row.time_ns / 1e6) for row in rows]
     return Page(items=entries, next_cursor=following)
 

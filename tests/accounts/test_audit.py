@@ -1,0 +1,34 @@
+from contextlib import closing
+
+from sqlalchemy import update
+
+from pilothouse.store import audit, schema
+from pilothouse.store.store import Store
+from tests.support.accounts import person
+
+
+def test_only_old_entries_are_forgotten(tmp_path):
+    def age(days):
+        def job(write):
+            earlier = schema.audit.c.time_ns - days * 86_400 * 10**9
+            write.db.execute(update(schema.audit).values(time_ns=earlier))
+            audit.forget_old(write)
+            return [row.author for row in audit.newest(write.db, "", 10, None)[0]]
+
+        return store.writer.submit(job).result()
+
+    def record(author):
+        store.writer.submit(lambda w: audit.record(w, audit.Entry(author, "sign in"))).result()
+
+    with closing(Store(tmp_path / "pilothouse.db")) as store:
+        record("first")
+        assert age(audit.KEEP_DAYS - 1) == ["first"]
+        record("second")
+        assert age(2) == ["second"]
+        assert age(audit.KEEP_DAYS) == []
+
+
+def test_taking_the_list_of_all_sessions_is_recorded(admin):
+    reader = person(admin, "taker", "viewer")
+    assert reader.request("GET", "/api/v1/insights/sessions.csv").status == 200
+    assert admin.get("/api/v1/audit", author="Taker")["items"][0]["action"].startswith("export")
