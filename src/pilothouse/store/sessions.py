@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, bindparam, exists, func, or_, select
 
+from pilothouse.model.session_ids import stored_id
 from pilothouse.store.dialect import among
 from pilothouse.store.errors import NotFound
 from pilothouse.store.paging import Rows, page
@@ -38,7 +39,7 @@ class Filters:
 
 
 def find(db: Connection, session_id: str) -> Row[Any] | None:
-    return db.execute(_BY_ID, {"id": session_id}).first()
+    return db.execute(_BY_ID, {"id": stored_id(session_id)}).first()
 
 
 def get(db: Connection, session_id: str) -> Row[Any]:
