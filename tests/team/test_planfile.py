@@ -52,6 +52,11 @@ def test_comments_are_still_comments(read):
         ("- id: a\n  title: #general is down", "line 2: '#general' would begin a comment"),
         ("- Read it", "task 1: 'Read it' must be fields with values: id, title"),
         ("prompt: !!python/name:os.getcwd", "line 1"),
+        ("prompt: !!bool x", "does not fit its !!tag"),
+        (
+            "k0: &a0 x\n" + "".join(f"k{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)),
+            "aliases",
+        ),
         ("[" * 5000, "Can't read"),
     ],
 )

@@ -4377,6 +4377,7 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Flow"];
+                    "text/plain": unknown;
                 };
             };
             /** @description Client Error */

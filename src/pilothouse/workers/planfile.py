@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -31,6 +32,15 @@ class _Loader(yaml.SafeLoader):
         for first, rules in yaml.SafeLoader.yaml_implicit_resolvers.items()
     }
 
+    def construct_document(self, node: yaml.Node) -> Any:
+        if _written_out(node, {}) > MAX_FILE_BYTES:
+            problem = "with its aliases (*name) written out, it is over the limit of 8 MiB"
+            raise yaml.MarkedYAMLError(problem=problem)
+        try:
+            return super().construct_document(node)
+        except (KeyError, IndexError, AttributeError) as error:
+            raise yaml.MarkedYAMLError(problem="a value does not fit its !!tag") from error
+
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
         node = super().compose_mapping_node(anchor)
         seen = set[Hashable]()
@@ -42,6 +52,17 @@ class _Loader(yaml.SafeLoader):
             if key.value in _PROSE:
                 _check_whole(value)
         return node
+
+
+def _written_out(node: yaml.Node, sizes: dict[yaml.Node, int]) -> int:
+    """About how many bytes it would take with no aliases."""
+    if isinstance(node, yaml.ScalarNode):
+        return len(node.value) + 1
+    if node not in sizes:
+        sizes[node] = MAX_FILE_BYTES  # if it holds itself
+        parts = chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value
+        sizes[node] = 1 + sum(_written_out(part, sizes) for part in parts)
+    return sizes[node]
 
 
 def _check_whole(words: yaml.Node) -> None:

@@ -17,7 +17,11 @@ from pilothouse.views.session_log import SessionLog
 router = APIRouter(tags=["Sessions"])
 
 
-@router.get("/api/v1/flows/{session_id:id}", response_model=Flow)
+@router.get(
+    "/api/v1/flows/{session_id:id}",
+    response_model=Flow,
+    responses={200: {"content": {"text/plain": {}}}},
+)
 def get_flow(
     server: Server,
     session_id: str,
