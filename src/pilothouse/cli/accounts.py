@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
+from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -22,13 +23,19 @@ T = TypeVar("T")
 account = typer.Typer(help="Manage who can sign in, on the server's machine.", no_args_is_help=True)
 token = typer.Typer(help="Manage API tokens, on the server's machine.", no_args_is_help=True)
 
-_PEOPLE = "viewer|operator|admin"
+
+class PersonRole(StrEnum):
+    """The other roles are for tokens."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
 
 
 @account.command("add")
 def add_account(
     name: str,
-    role: Annotated[Role, Option(metavar=_PEOPLE)],
+    role: Annotated[PersonRole, Option()],
     data: Data = None,
     db: Db = None,
 ) -> None:
@@ -41,7 +48,7 @@ def add_account(
             database,
             "add an account",
             f"{name} · {role}",
-            lambda w: accounts.add(w, name, role, hashed),
+            lambda w: accounts.add(w, name, Role(role), hashed),
         )
         print(f"Added {row.name} as {role}, in {database.location}")
 
@@ -49,7 +56,7 @@ def add_account(
 @account.command("change")
 def change_account(
     name: str,
-    role: Annotated[Role | None, Option(metavar=_PEOPLE)] = None,
+    role: PersonRole | None = None,
     password: Annotated[bool, Option("--password", help="Ask for a new one.")] = False,
     data: Data = None,
     db: Db = None,
@@ -57,13 +64,17 @@ def change_account(
     """Change a person's role or password."""
     from pilothouse.store import accounts
 
+    new_role = Role(role) if role else None
     if not (role or password):
         raise UsageError("Pass --role, --password or both.")
     with _opened(data, db) as database:
         hashed = _new_password() if password else None
         subject = " · ".join(filter(None, (name, role, hashed and "new password")))
         _change(
-            database, "change an account", subject, lambda w: accounts.change(w, name, role, hashed)
+            database,
+            "change an account",
+            subject,
+            lambda w: accounts.change(w, name, new_role, hashed),
         )
     print(f"Changed {name}.")
 

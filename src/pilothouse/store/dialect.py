@@ -24,11 +24,14 @@ from sqlalchemy.sql.functions import FunctionElement
 from pilothouse.store.postgres import bulk
 from pilothouse.store.postgres.values import NUL, Listed
 
-__all__ = ["Statement", "among", "insert", "json_list", "listed", "lookup", "upsert"]
+__all__ = ["ByKeys", "Statement", "among", "insert", "json_list", "listed", "lookup", "upsert"]
 
 #: Rows in one statement. SQLite's driver gives up the GIL for each, and may wait to get it back.
 _SQLITE_ROWS = 32
-_POSITIONAL = {"sqlite": sqlite.dialect(), "postgresql": psycopg.dialect(paramstyle="format")}
+_POSITIONAL = {
+    "sqlite": sqlite.dialect(),
+    "postgresql": psycopg.dialect(paramstyle="format"),  # type: ignore[no-untyped-call]
+}
 
 
 class Statement:
@@ -84,6 +87,19 @@ class _Upsert(Statement):
                 cursor.execute(many, list(chain.from_iterable(rows[start : start + _SQLITE_ROWS])))
                 changed += cursor.rowcount
         return changed + super().run_many(db, rows[whole:])
+
+
+class ByKeys:
+    """Whole rows by their primary keys, without a round trip to the database for each."""
+
+    def __init__(self, table: Table) -> None:
+        at = (column == bindparam(column.name) for column in table.primary_key)
+        self._one, self._bulk = Statement(select(table).where(*at)), bulk.Find(table)
+
+    def rows(self, db: Connection, keys: Sequence[Sequence[object]]) -> list[Any]:
+        if keys and db.dialect.name == "postgresql":
+            return self._bulk.run(db, keys)
+        return [row for key in keys for row in self._one.rows(db, *key)]
 
 
 def upsert(table: Table, *, update: Iterable[str] = ()) -> Statement:

@@ -13,7 +13,7 @@ import zstandard
 from sqlalchemy import Connection, Select, bindparam, delete, func, select, union_all
 
 from pilothouse.model.text import to_json
-from pilothouse.store.dialect import Statement, among, listed, upsert
+from pilothouse.store.dialect import ByKeys, Statement, among, listed, upsert
 from pilothouse.store.schema import rollups, shares
 
 Cell = dict[str, int]
@@ -32,7 +32,7 @@ WEIGHT = "n"
 _c = rollups.c
 _SAVE = upsert(rollups, update=["weight", "cell"])
 _AT = [column == bindparam(column.name) for column in rollups.primary_key]
-_CELL, _DROP = Statement(select(_c.cell).where(*_AT)), Statement(delete(rollups).where(*_AT))
+_CELLS, _DROP = ByKeys(rollups), Statement(delete(rollups).where(*_AT))
 _SHARES = Statement(select(shares.c.owner, shares.c.data).where(among(shares.c.owner)))
 
 
@@ -70,13 +70,17 @@ def shares_of(db: Connection, owners: Iterable[int]) -> dict[int, Share]:
 def difference(old: Iterable[Share], new: Iterable[Share]) -> dict[Bucket, Cell]:
     """What to `add` so that the new shares take the place of the old."""
     level: defaultdict[Place, Cell] = defaultdict(dict)
+    # Shares mostly have the same labels, so they are summed before they are spread over those.
+    alike: defaultdict[tuple[int, tuple[tuple[str, str], ...]], Cell] = defaultdict(dict)
     for sign, group in ((-1, old), (1, new)):
         for share in group:
+            labels = tuple(share.labels.items())
             for place, cell in share.cells.items():
-                merge(level[place], cell, sign)
-                if place[1] == ALL:
-                    for name, value in share.labels.items():
-                        merge(level[place[0], LABEL + name, value], cell, sign)
+                merge(alike[place[0], labels] if place[1] == ALL else level[place], cell, sign)
+    for (minute, labels), cell in alike.items():
+        merge(level[minute, ALL, ""], cell)
+        for name, value in labels:
+            merge(level[minute, LABEL + name, value], cell)
     changes: dict[Bucket, Cell] = {}
     for grain in reversed(GRAINS):
         finer, level = level, defaultdict(dict)
@@ -89,10 +93,10 @@ def difference(old: Iterable[Share], new: Iterable[Share]) -> dict[Bucket, Cell]
 
 def add(db: Connection, changes: Mapping[Bucket, Cell]) -> None:
     kept, emptied = [], []
-    for (grain, minute, dimension, name), change in changes.items():
-        at = grain, dimension, minute, name
-        stored = _CELL.rows(db, *at)
-        cell = merge(orjson.loads(stored[0][0]), change) if stored else change
+    keys = [(grain, dimension, minute, name) for grain, minute, dimension, name in changes]
+    stored = {row[:4]: row[-1] for row in _CELLS.rows(db, keys)}
+    for at, change in zip(keys, changes.values(), strict=True):
+        cell = merge(orjson.loads(stored[at]), change) if at in stored else change
         if cell := {measure: amount for measure, amount in cell.items() if amount}:
             kept.append((*at, cell.get(WEIGHT, 0), to_json(cell)))
         else:

@@ -42,9 +42,6 @@ class SearchIndex(ABC):
         """Rid a shard of deleted traces. `parts` are the arguments to `add` for what remains."""
 
     @abstractmethod
-    def clear(self) -> None: ...
-
-    @abstractmethod
     def used_bytes(self) -> int: ...
 
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Inserting many rows in one statement, with an array for each column."""
+"""Inserting or finding many rows in one statement, with an array for each column."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -30,15 +30,14 @@ class Upsert:
     """It has the effect of inserting the rows one by one."""
 
     def __init__(self, table: Table, update: Sequence[str] = ()) -> None:
-        self._types = column_types(table)
+        self._types = column_types(table.c)
         self._key = itemgetter(*map(list(table.c).index, table.primary_key)) if update else None
-        arrays = ", ".join(f"unnest(%s::{kind}[])" for kind in self._types)
         conflict = "DO NOTHING"
         if update:
             changes = ", ".join(f'"{name}" = excluded."{name}"' for name in update)
             conflict = f"({column_names(table.primary_key)}) DO UPDATE SET {changes}"
         self._sql = (
-            f"INSERT INTO {table.name} ({column_names(table.c)}) SELECT {arrays} "
+            f"INSERT INTO {table.name} ({column_names(table.c)}) SELECT {_unnested(self._types)} "
             f"ON CONFLICT {conflict}"
         )
 
@@ -46,11 +45,7 @@ class Upsert:
         """Returns how many rows it changed."""
         cursor, changed = db.connection.cursor(), 0
         for part in self._rounds(rows):
-            arrays = [
-                BinaryForm(bytea_array(values)) if kind == "bytea" else TextForm(array(values))
-                for kind, values in zip(self._types, zip(*part, strict=True), strict=True)
-            ]
-            cursor.execute(self._sql, arrays)
+            cursor.execute(self._sql, _arrays(self._types, part))
             changed += cursor.rowcount
         return changed
 
@@ -65,9 +60,37 @@ class Upsert:
         return list(rounds.values())
 
 
-def column_types(table: Table) -> list[str]:
-    return [_TYPES[column.type.python_type] for column in table.c]
+class Find:
+    """The rows that have these primary keys."""
+
+    def __init__(self, table: Table) -> None:
+        self._types, key = column_types(table.primary_key), column_names(table.primary_key)
+        self._sql = (
+            f"SELECT found.* FROM (SELECT {_unnested(self._types)}) AS wanted ({key}), LATERAL ("
+            f"SELECT {column_names(table.c)} FROM {table.name} WHERE ({key}) = ROW(wanted.*) LIMIT 1"
+            ") AS found"
+        )
+
+    def run(self, db: Connection, keys: Rows) -> list[Any]:
+        cursor = db.connection.cursor()
+        cursor.execute(self._sql, _arrays(self._types, keys))
+        return list(cursor.fetchall())
+
+
+def column_types(columns: Iterable[ColumnElement[Any]]) -> list[str]:
+    return [_TYPES[column.type.python_type] for column in columns]
 
 
 def column_names(columns: Iterable[ColumnElement[Any]]) -> str:
     return ", ".join(f'"{column.name}"' for column in columns)
+
+
+def _unnested(types: list[str]) -> str:
+    return ", ".join(f"unnest(%s::{kind}[])" for kind in types)
+
+
+def _arrays(types: list[str], rows: Rows) -> list[bytes]:
+    return [
+        BinaryForm(bytea_array(values)) if kind == "bytea" else TextForm(array(values))
+        for kind, values in zip(types, zip(*rows, strict=True), strict=True)
+    ]

@@ -44,6 +44,8 @@ _SETTINGS = f"""
     -- Acknowledged means on disk. A stricter setting is left alone.
     SELECT set_config('synchronous_commit', 'on', false)
         WHERE current_setting('synchronous_commit') = 'off';
+    SELECT set_config(name, 'lz4', false) FROM pg_settings
+        WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals);
     -- Tables outgrow their statistics within seconds, and our queries are written for indexes.
     SET enable_seqscan = off; SET plan_cache_mode = force_custom_plan; SET jit = off;
 """

@@ -80,7 +80,7 @@ def _send(table: Table, rows: Iterable[Row], db: Connection) -> int:
 
 def _read_back(db: Connection, table: Table) -> Iterator[Row]:
     with db.connection.cursor().copy(f"COPY {_whole(table)} TO STDOUT") as copy:
-        copy.set_types(column_types(table))
+        copy.set_types(column_types(table.c))
         yield from copy.rows()
 
 

@@ -102,7 +102,7 @@ class Postgres(Database):
 
     def used_bytes(self) -> int:
         with self.reading() as db:
-            return sum(live_bytes(db, table) for table in schema.metadata.tables)
+            return live_bytes(db, list(schema.metadata.tables))
 
     def compact(self) -> bool:
         """That is autovacuum's work."""

@@ -21,18 +21,22 @@ from pilothouse.store.search import MAX_PHRASE_WORDS, SearchIndex, shard_of, wor
 #: Its name ends in the number of its format.
 TABLE = "search_1"
 
-#: Only this much of a word is in the index, which has a limit for each and for a row's total.
-_WORD_CHARACTERS, _ROW_WORDS = 24, 8000
-_LEXEMES = f"array_to_tsvector(string_to_array(trim(words), ' ')::varchar({_WORD_CHARACTERS})[])"
+#: The index has a limit for the length of a key, and for the total of a row's keys.
+_KEY_CHARACTERS, _ROW_WORDS = 32, 8000
+# A key is a word after its shard's number, so that adding to a shard touches few pages.
+_KEYS = f"""array_to_tsvector(
+    string_to_array(ltrim(replace(rtrim(words), ' ', ' ' || shard::text || '-')), ' ')
+    ::varchar({_KEY_CHARACTERS})[]
+)"""
+#: The index of words adds about half to the size of the rows.
+_WITH_INDEX = 1.5
 _CREATE = f"""
     CREATE TABLE {TABLE} (shard bigint NOT NULL, trace bigint NOT NULL, words text NOT NULL);
     CREATE INDEX {TABLE}_by_shard ON {TABLE} (shard, trace);
-    CREATE INDEX {TABLE}_by_word ON {TABLE} USING gin (({_LEXEMES}));
+    CREATE INDEX {TABLE}_by_word ON {TABLE} USING gin (({_KEYS}))
+        WITH (gin_pending_list_limit = 1024);
 """
-_FIND = f"""
-    SELECT DISTINCT trace FROM {TABLE}
-    WHERE shard = ANY(%s::bigint[]) AND {_LEXEMES} @@ %s::tsquery AND strpos(words, %s) > 0
-"""
+_FIND = f"SELECT array_agg(trace) FROM {TABLE} WHERE {_KEYS} @@ ANY(%s::tsquery[])"
 _TRACE_EXISTS = "EXISTS (SELECT FROM traces WHERE key = trace)"
 # Another replica may have deleted a trace, and swept its shard, since its text was read.
 _ADD = f"""
@@ -51,7 +55,7 @@ class PostgresSearch(SearchIndex):
 
     def __init__(self, url: PostgresUrl, names: Names) -> None:
         self._channel = names.channel
-        self._reads = Pool(url, 2, "BEGIN READ ONLY")
+        self._reads = Pool(url, 2, "BEGIN READ ONLY", "SET work_mem = '32MB';")
         self._writes = Pool(
             url,
             1,
@@ -70,10 +74,14 @@ class PostgresSearch(SearchIndex):
         if not (shards and (wanted := [word.decode() for word in words(term)])):
             return set()
         prefix = term.endswith("*")
-        query = " & ".join(f"'{word[:_WORD_CHARACTERS]}'" for word in wanted) + ":*" * prefix
-        phrase = f" {' '.join(wanted)}{'' if prefix else ' '}"
+        keys = [[f"{shard}-{word}"[:_KEY_CHARACTERS] for word in wanted] for shard in shards]
+        queries = [" & ".join(f"'{key}'" for key in each) + ":*" * prefix for each in keys]
+        query, parameters = _FIND, list[object]([queries])
+        if len(wanted) > 1 or len(keys[-1][0]) == _KEY_CHARACTERS:
+            query += " AND strpos(words, %s) > 0"
+            parameters.append(f" {' '.join(wanted)}{'' if prefix else ' '}")
         with self._reads.transaction() as db:
-            return set(db.exec_driver_sql(_FIND, (shards, query, phrase)).scalars())
+            return set(db.exec_driver_sql(query, tuple(parameters)).scalar() or ())
 
     def add(self, block: int, texts: Mapping[int, str]) -> None:
         rows = [(trace, part) for trace, text in texts.items() for part in _parts(text)]
@@ -82,7 +90,8 @@ class PostgresSearch(SearchIndex):
             if (position := counters.read(db)[Counter.INDEXED]) < block:
                 if rows:
                     db.exec_driver_sql(_ADD, (shard_of(block), *columns))
-                self._move(db, block)
+                counters.save(db, {Counter.INDEXED: block})
+                db.exec_driver_sql(f"NOTIFY {self._channel}")
         self.position = max(position, block)
 
     def rebuild(self, shard: int, parts: Iterable[tuple[int, Mapping[int, str]]]) -> None:
@@ -91,15 +100,9 @@ class PostgresSearch(SearchIndex):
             sweep = f"DELETE FROM {TABLE} WHERE shard = %s AND NOT {_TRACE_EXISTS}"
             db.exec_driver_sql(sweep, (shard,))
 
-    def clear(self) -> None:
-        with self._writes.transaction() as db:
-            db.exec_driver_sql(f"TRUNCATE {TABLE}")
-            self._move(db, 0)
-        self.position = 0
-
     def used_bytes(self) -> int:
         with self._reads.transaction() as db:
-            return live_bytes(db, TABLE)
+            return int(live_bytes(db, [TABLE]) * _WITH_INDEX)
 
     def compact(self) -> bool:
         return True
@@ -107,10 +110,6 @@ class PostgresSearch(SearchIndex):
     def close(self) -> None:
         self._reads.close()
         self._writes.close()
-
-    def _move(self, db: Connection, position: int) -> None:
-        counters.save(db, {Counter.INDEXED: position})
-        db.exec_driver_sql(f"NOTIFY {self._channel}")
 
 
 def _parts(text: str) -> Iterator[str]:
