@@ -20,6 +20,9 @@ from pilothouse import (
 )
 from tests.support.runs import Rig, plan, statuses
 
+#: How long a task may take to reach its agent. It is raised where these run on Temporal.
+LATENCY = 0
+
 
 async def echo(task, session, tools):
     return InvocationResult(task.id, f"did {task.id}")
@@ -87,12 +90,15 @@ async def test_a_task_starts_without_waiting_for_unrelated_ones():
 
 
 async def test_concurrency_is_limited():
-    running, most = set(), 0
+    running, most, full = set(), 0, asyncio.Event()
 
     async def agent(task, session, tools):
         nonlocal most
         running.add(task.id)
         most = max(most, len(running))
+        if most == 3:
+            full.set()
+        await full.wait()
         await asyncio.sleep(0.001)
         running.remove(task.id)
 
@@ -165,7 +171,7 @@ async def test_a_timeout_stops_the_attempt_and_is_retried():
         finally:
             stopped.append(task.id)
 
-    rig = Rig(agent, plan("a>b"), executor=SequentialExecutor(timeout=0.02, retries=1))
+    rig = Rig(agent, plan("a>b"), executor=SequentialExecutor(timeout=0.02 + LATENCY, retries=1))
     outcome = await rig.start()
     assert stopped == ["a", "a"]
     assert statuses(outcome) == {"a": "failed", "b": "cancelled"}
@@ -182,7 +188,7 @@ async def test_a_thread_that_outlives_its_timeout_is_refused_at_the_gate():
         except pilothouse.RunStopped:
             refused.set()
 
-    outcome = await Rig(agent, plan("a", a={"timeout": 0.2})).start()
+    outcome = await Rig(agent, plan("a", a={"timeout": 0.2 + LATENCY})).start()
     assert "still running" in outcome.reason
     release.set()
     assert await asyncio.to_thread(refused.wait, 30)
@@ -232,17 +238,18 @@ async def test_agents_see_the_callers_context_and_not_each_others():
 
 
 async def test_cancelling_the_caller_stops_the_agent_and_ends_the_run():
-    stopped = asyncio.Event()
+    started, stopped = asyncio.Event(), asyncio.Event()
 
     async def agent(prompt):
         try:
+            started.set()
             await asyncio.Event().wait()
         finally:
             stopped.set()
 
     rig = Rig(agent)
     running = rig.start()
-    await rig.seen("task_started")
+    await started.wait()
     running.cancel()
     with pytest.raises(asyncio.CancelledError):
         await running

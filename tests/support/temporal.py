@@ -32,7 +32,8 @@ class Process:
 
     def __exit__(self, *error):
         self.kill()
-        print(self.output[-5000:], end="")
+        if "PYTEST_CURRENT_TEST" in os.environ or any(error):
+            print(self.output[-5000:], end="")
         self._output.close()
 
     @property
@@ -66,7 +67,7 @@ class Temporal(Process):
     """`settings` are dynamic configuration. With a `database`, it can be killed and started."""
 
     def __init__(self, database=None, **settings):
-        self.port = free_port()
+        self.host, self.port = "127.0.0.1", free_port()
         self.address = f"127.0.0.1:{self.port}"
         options = ["--headless", "--ip", "127.0.0.1", "--port", self.port, "--disable-config-file"]
         options += ["--db-filename", database] if database else []
@@ -95,15 +96,16 @@ class Temporal(Process):
 
 
 @contextlib.asynccontextmanager
-async def working(address, agent, *assignees, slots=10):
+async def working(address, agent, *assignees, slots=10, **options):
     """A worker in this process, so that its agent can share variables with the test."""
     from pilothouse.workers.temporal.cluster import Cluster
     from pilothouse.workers.temporal.worker import TemporalWorker
     from pilothouse.workers.worker import offer_of
 
-    runner = wrap(agent)
+    runner = wrap(agent, **options)
     offer = offer_of(runner, ":agent", slots=slots)
-    worker = TemporalWorker(Cluster(address), runner, offer, {runner.name, *assignees})
+    cluster = Cluster(address) if isinstance(address, str) else address
+    worker = TemporalWorker(cluster, runner, offer, {runner.name, *assignees})
     serving = asyncio.create_task(worker.serve(lambda: None))
     try:
         yield
@@ -118,16 +120,17 @@ class TemporalRig(Rig):
 
     def __init__(self, address, agent, tasks=None, *, executor=None, temporal=None, **options):
         limits = vars(executor) if executor else {"max_concurrency": 1}
-        self.executor = TemporalExecutor(address, **limits | (temporal or {}))
+        self.executor = TemporalExecutor(address, **limits | {"lost_after": 60} | (temporal or {}))
         super().__init__(agent, tasks, executor=self.executor, **options)
         assignees = {task.assignee_agent_id for task in tasks.tasks} - {""} if tasks else ()
+        self._reporting = options.get("drift_self_reporting", False)
         self._worker = address, agent, *assignees
 
     def start(self, text="go", **options):
         """The agent has the test's event loop, and may block it, so the launcher has another."""
 
         async def run():
-            async with working(*self._worker):
+            async with working(*self._worker, drift_self_reporting=self._reporting):
                 return await in_thread(self.runner.run(text, **options))
 
         return asyncio.create_task(run())

@@ -50,6 +50,7 @@ class Host:
         self._queues = Queues(cluster, session, volumes.epoch, charter.lost_after)
         self._journal: Journal | None = None
         self._duties: set[asyncio.Task[None]] = set()
+        self._lines: Lines | None = None
         self._left = False
 
     async def resume(self) -> ExecutionOutcome | None:
@@ -64,6 +65,7 @@ class Host:
             journal.take_controls()
             if paused:
                 run.pause("It was paused when its process went away.")
+                run.disconnected()  # It stops, if nobody is left who could resume it.
         return await self.conduct(session.goals)
 
     async def conduct(self, goals: Sequence[Goal] | GoalDeriver) -> ExecutionOutcome | None:
@@ -88,8 +90,9 @@ class Host:
         charter, attempts = self._charter, self._record.attempts
         with job.run.lock:
             scheduler = TemporalScheduler(job, self._queues, charter, attempts, self._leftovers)
-        lines = Lines(scheduler, self._volumes.epoch, charter.lost_after / BEATS, self._confirm)
-        self._start(self._switchboard.serve(lines.answer))
+        beat = charter.lost_after / BEATS
+        lines = self._lines = Lines(scheduler, self._volumes.epoch, beat, self._confirm)
+        self._start(self._switchboard.serve(lines.answer, beat))
         self._start(self._queues.supply(scheduler.waits, lambda: not scheduler.may_start))
         self._start(self._beat(scheduler, lines))
         await scheduler.drive()
@@ -102,10 +105,12 @@ class Host:
             for duty in self._duties:
                 duty.cancel()
             self._run.stop(StopCause.ERROR, "The run went on in another process.")
+            if self._lines:
+                self._lines.lose_all()
 
     async def stop_if_ended(self) -> bool:
         """Whether someone has cancelled or terminated the run's workflow."""
-        if await self._cluster.is_open(self._plan_id):
+        if await self._cluster.is_open(self._plan_id) or self._run.session.finished:
             return False
         await self._confirm(True)
         self._run.stop(StopCause.CANCELLED, "Its workflow was ended in Temporal.")
@@ -179,11 +184,11 @@ class Host:
             closing.result()
 
     async def _wind_up(self) -> None:
-        """The plan's workflow ends last, so that its standby can finish this if we die."""
+        """The switchboard closes last, so that the standby finishes this if we die."""
         if journal := self._journal:
             await journal.durable()
             for console in journal.consoles:
                 await asyncio.to_thread(console.client.flush)
-        await self._switchboard.answered(timeout=0.2)
-        await asyncio.gather(self._switchboard.close(), self._volumes.close())
         await self._queues.end(self._run.session.status.value)
+        await self._volumes.close()
+        await self._switchboard.close()

@@ -3,9 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from contextlib import suppress
-
-from temporalio.client import WorkflowFailureError
 
 from pilothouse.model.errors import JournalError, StopCause
 from pilothouse.model.plan import Goal
@@ -18,12 +15,14 @@ from pilothouse.workers.temporal.charter import Charter
 from pilothouse.workers.temporal.cluster import RETRY_SECONDS, Cluster, Unreachable
 from pilothouse.workers.temporal.executor import TemporalExecutor
 from pilothouse.workers.temporal.host import Host
+from pilothouse.workers.temporal.switchboard import Switchboard
 from pilothouse.workers.temporal.volumes import Volumes
 
 logger = logging.getLogger("pilothouse")
 
 #: Temporal's list of workflows, and a run's journal, can lag behind by a few seconds.
 _LAG_TRIES = 12
+_POLL_SECONDS = 0.5
 
 
 async def launch(
@@ -61,8 +60,10 @@ async def fetch_outcome(cluster: Cluster, session_id: str, run_id: str | None) -
     if not plan_id or await cluster.is_open(plan_id) is None:
         run = f"run {run_id!r}" if run_id else "run"
         raise JournalError(f"Temporal at {cluster.address} has no {run} of session {session_id!r}.")
-    with suppress(WorkflowFailureError):
-        await cluster.client.get_workflow_handle(plan_id).result()
+    # Not the workflow's result, which would need a worker even after the run has ended.
+    switchboard = Switchboard(cluster, plan_id)
+    while await switchboard.is_open() and await cluster.is_open(plan_id):
+        await asyncio.sleep(_POLL_SECONDS)
     for _ in range(_LAG_TRIES):
         session = replay(journal.parse(await Volumes(cluster, plan_id).read()).events)
         if session.finished:

@@ -103,6 +103,10 @@ class Lines:
             if line.silent_beats > BEATS:
                 self._lines.pop(key).lose()
 
+    def lose_all(self) -> None:
+        for line in self._lines.values():
+            line.lose()
+
     def _claim(self, line: _Line, claim: Claim) -> None:
         line.agent = agent = self._scheduler.claim(claim, Worker(claim.offer, line.send))
         if agent:

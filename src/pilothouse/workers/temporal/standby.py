@@ -19,7 +19,6 @@ from pilothouse.runtime.wiring import Wiring
 from pilothouse.workers.temporal import journal
 from pilothouse.workers.temporal.cluster import Cluster
 from pilothouse.workers.temporal.host import Host
-from pilothouse.workers.temporal.lines import BEATS
 from pilothouse.workers.temporal.record import Record
 from pilothouse.workers.temporal.switchboard import Closed, Switchboard
 from pilothouse.workers.temporal.volumes import Deposed, Volumes
@@ -51,10 +50,10 @@ class Standby:
         heard = time.monotonic()
         while time.monotonic() - heard < watch.lost_after:
             faults = cluster.faults
-            await asyncio.sleep(watch.lost_after / BEATS)
-            answered = False
-            with suppress(Closed):  # An owner may die between closing this and ending the plan.
-                answered = await switchboard.call(timeout=watch.lost_after / 2) is not None
+            try:
+                answered = await switchboard.ping(watch.lost_after / 2)
+            except Closed:
+                return False
             if not (answered or await cluster.is_open(watch.plan_id)):
                 return False
             if answered or faults != cluster.faults:

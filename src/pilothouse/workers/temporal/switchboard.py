@@ -2,18 +2,23 @@
 
 Each is a query of a workflow that has no code, and whose task queue only the owner polls. Temporal
 routes a query without storing it, so no number of gate calls fills a history.
+
+The owner keeps the workflow on a sticky queue. An ordinary one has partitions, between which
+Temporal passes one query at a time, so a call that waits for a person would hold up others.
 """
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
 
 from temporalio.api.common.v1 import WorkflowExecution
-from temporalio.api.enums.v1 import QueryRejectCondition, QueryResultType
+from temporalio.api.enums.v1 import QueryRejectCondition, QueryResultType, TaskQueueKind
 from temporalio.api.query.v1 import WorkflowQuery
-from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.taskqueue.v1 import StickyExecutionAttributes, TaskQueue
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode
 
@@ -25,7 +30,8 @@ logger = logging.getLogger("pilothouse")
 #: Takes the parts of a call, and gives those of its answer.
 Handler = Callable[..., Awaitable[tuple[bytes, ...]]]
 
-_POLLERS = 4
+_STICKY_POLLERS = 3
+_RESTICK_SECONDS = 60
 _POLL_TIMEOUT = timedelta(seconds=70)
 
 
@@ -38,9 +44,23 @@ class Switchboard:
         self._cluster, self._id = cluster, f"{plan_id}/switchboard"
         self._service = cluster.client.workflow_service
         self._answering: set[asyncio.Task[None]] = set()
+        self._closed = asyncio.Event()
+        self._sticky = TaskQueue(
+            name=f"{self._id}/owner",
+            kind=TaskQueueKind.TASK_QUEUE_KIND_STICKY,
+            normal_name=self._id,
+        )
+        self._stuck_at = -math.inf
+
+    async def ping(self, timeout: float) -> bool:
+        """Whether the owner is there. It answers after a beat, or at the end: then `Closed`."""
+        answer = await self.call(timeout=timeout)
+        if answer:
+            raise Closed
+        return answer is not None
 
     async def call(self, *parts: bytes, timeout: float) -> list[bytes] | None:
-        """None if no answer came. Raises `Closed`. With no parts, it asks if anyone is there."""
+        """None if no answer came. Raises `Closed`."""
         request = api.QueryWorkflowRequest(
             namespace=self._cluster.client.namespace,
             execution=WorkflowExecution(workflow_id=self._id),
@@ -62,27 +82,38 @@ class Switchboard:
     async def open(self) -> None:
         await self._cluster.start(self._id, names.SWITCHBOARD, self._id)
 
-    async def close(self) -> None:
-        await self._cluster.close(self._id)
+    async def is_open(self) -> bool:
+        return bool(await self._cluster.is_open(self._id))
 
-    async def serve(self, handler: Handler) -> None:
+    async def close(self) -> None:
+        """Callers that are waiting get a moment to take their answers."""
+        await self._cluster.close(self._id)
+        self._closed.set()
+        if self._answering:
+            await asyncio.wait(self._answering, timeout=0.5)
+
+    async def serve(self, handler: Handler, beat: float) -> None:
         """Until it is cancelled."""
+
+        async def answer(*parts: bytes) -> tuple[bytes, ...]:
+            if parts:
+                return await handler(*parts)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._closed.wait(), beat)
+            return (b"closed",) if self._closed.is_set() else ()
+
+        queues = [TaskQueue(name=self._id), *[self._sticky] * _STICKY_POLLERS]
         try:
-            await asyncio.gather(*(self._poll(handler) for _ in range(_POLLERS)))
+            await asyncio.gather(*(self._poll(queue, answer) for queue in queues))
         finally:
             for task in self._answering:
                 task.cancel()
 
-    async def answered(self, timeout: float) -> None:
-        """Wait for the answers that are on their way."""
-        if self._answering:
-            await asyncio.wait(self._answering, timeout=timeout)
-
-    async def _poll(self, handler: Handler) -> None:
+    async def _poll(self, queue: TaskQueue, handler: Handler) -> None:
         client = self._cluster.client
         request = api.PollWorkflowTaskQueueRequest(
             namespace=client.namespace,
-            task_queue=TaskQueue(name=self._id),
+            task_queue=queue,
             identity=client.identity,
         )
         while True:
@@ -95,19 +126,26 @@ class Switchboard:
                 answering = asyncio.create_task(self._answer(task, handler))
                 self._answering.add(answering)
                 answering.add_done_callback(self._answering.discard)
+            strayed = task.HasField("query") and queue is not self._sticky
+            if strayed and time.monotonic() - self._stuck_at > _RESTICK_SECONDS:
+                self._stuck_at = time.monotonic()
+                # Temporal unsticks it whenever nobody polls. Any workflow task can put that right.
+                await self._cluster.signal(self._id, "stick")
 
     async def _answer(self, task: api.PollWorkflowTaskQueueResponse, handler: Handler) -> None:
         cluster, namespace = self._cluster, self._cluster.client.namespace
         with suppress(RPCError):  # The caller has given up, and calls again.
-            if not task.HasField("query"):  # The workflow's first task, which has nothing to do.
+            if not task.HasField("query"):
+                sticky = StickyExecutionAttributes(worker_task_queue=self._sticky)
+                sticky.schedule_to_start_timeout.FromTimedelta(_POLL_TIMEOUT)
                 await self._service.respond_workflow_task_completed(
                     api.RespondWorkflowTaskCompletedRequest(
-                        namespace=namespace, task_token=task.task_token
+                        namespace=namespace, task_token=task.task_token, sticky_attributes=sticky
                     )
                 )
                 return
             parts = await cluster.decode(task.query.query_args)
-            answer = await handler(*parts) if parts else ()
+            answer = await handler(*parts)
             await self._service.respond_query_task_completed(
                 api.RespondQueryTaskCompletedRequest(
                     namespace=namespace,

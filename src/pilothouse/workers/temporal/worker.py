@@ -1,9 +1,10 @@
 """Serves one agent's task queues, and stands by for runs whose owner may die."""
 
 import asyncio
+import signal
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
@@ -39,13 +40,18 @@ async def work_on(
     renamed: bool,
     tell: Callable[[str], None],
 ) -> None:
-    """Stay on call until cancelled. A runner's own `TemporalExecutor` brings its connection."""
+    """Stay on call until told to stop. A runner's own `TemporalExecutor` brings its connection."""
     own = runner.executor.cluster if isinstance(runner.executor, TemporalExecutor) else None
     cluster = own if own and own.address == address.strip() else Cluster(address)
     lanes = [] if renamed else [runner.name, *runner.agent.available_agents]
     assignees = dict.fromkeys([offer.name, *lanes, *offer.groups])
     news = f"On call at {cluster.address} for: {', '.join(assignees)}."
-    await TemporalWorker(cluster, runner, offer, assignees, console).serve(lambda: tell(news))
+    worker = TemporalWorker(cluster, runner, offer, assignees, console)
+    serving = asyncio.create_task(worker.serve(lambda: tell(news)))
+    with suppress(NotImplementedError):  # on Windows
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, serving.cancel)
+    with suppress(asyncio.CancelledError):
+        await serving
 
 
 class TemporalWorker:

@@ -1,6 +1,5 @@
 """The code that Temporal replays. It decides nothing: the run's owner tells it what may start."""
 
-import asyncio
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import timedelta
@@ -72,11 +71,8 @@ class _Tasks:
 class PlanWorkflow(_Tasks):
     @workflow.run
     async def run(self, watch: Watch) -> str:
-        standby = asyncio.create_task(self._keep_standby(watch))
-        await workflow.wait_condition(lambda: bool(self._status) or standby.done())
-        if standby.done():
-            standby.result()
-            await workflow.wait_condition(lambda: bool(self._status))
+        await self._keep_standby(watch)  # It ends when the run's owner has tidied up.
+        await workflow.wait_condition(lambda: bool(self._status))
         await self._ended()
         if self._status != "completed":
             raise ApplicationError(f"The run is {self._status}.", non_retryable=True)
