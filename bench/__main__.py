@@ -18,6 +18,7 @@ ALL = [
     "insights",
     "team",
     "relay",
+    "replicas",
 ]
 
 names = [name for name in sys.argv[1:] if not name.startswith("-")] or ALL

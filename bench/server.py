@@ -27,19 +27,21 @@ def _agent(addr: str) -> None:
 
 
 @contextmanager
-def control_timer(server: Running) -> Iterator[Callable[[], float]]:
+def control_timer(
+    server: Running, steered_on: Running | None = None
+) -> Iterator[Callable[[], float]]:
     """Gives a function that times one resume, from its POST until its receipt reads applied.
 
     The agent is a process of its own, paused at a gate.
     """
-    path = f"/api/v1/sessions/{SESSION}/controls"
+    path, console = f"/api/v1/sessions/{SESSION}/controls", steered_on or server
 
     def apply(kind: str) -> float:
         began = time.perf_counter()
-        control = server.json(path, {"kind": kind})
+        control = console.json(path, {"kind": kind})
         while control["state"] != "applied":
             time.sleep(0.002)
-            control = server.json(f"{path}/{control['id']}")
+            control = console.json(f"{path}/{control['id']}")
         return (time.perf_counter() - began) * 1000
 
     def timed() -> float:
@@ -60,10 +62,10 @@ def control_timer(server: Running) -> Iterator[Callable[[], float]]:
         agent.join()
 
 
-def span_to_viewer(server: Running, count: int) -> list[float]:
+def span_to_viewer(server: Running, count: int, viewed_on: Running | None = None) -> list[float]:
     client = pilothouse.Client(name="bench", session_id="viewed", server_addr=server.addr)
-    samples = []
-    with connect(f"ws://{server.addr}/api/v1/live?session=viewed", proxy=None) as viewer:
+    samples, console = [], viewed_on or server
+    with connect(f"ws://{console.addr}/api/v1/live?session=viewed", proxy=None) as viewer:
         for index in range(count + 1):
             began = time.perf_counter()
             with client.span(f"span {index}"):

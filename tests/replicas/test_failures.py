@@ -84,6 +84,10 @@ def waiting_run(balancer, session_id, paid):
     return until(lambda: balancer.approvals(session_id=session_id))[0]
 
 
+def readiness(*servers):
+    return {server.request("GET", "/readyz").status for server in servers}
+
+
 def alerts(server, rule):
     found = server.get("/api/v1/alerts")["items"]
     return sorted(each["session_id"] for each in found if each["rule"] == rule)
@@ -107,6 +111,12 @@ def test_nothing_is_lost_or_doubled_through_a_kill_and_a_restart(start, own_post
             until(lambda: session_id in alerts(balancer, "failure"))
             until(lambda: sql(url, "SELECT bool_and(state = 'sent') FROM deliveries") == [(True,)])
 
+        class Crash(list):
+            def pop(self, index):
+                """PostgreSQL goes down after a message has arrived, and before that is noted."""
+                own_postgres.crash()
+                return super().pop(index)
+
         balancer.ports = [a.port]
         requests = [waiting_run(balancer, "on a", paid)]
         with under_load(balancer) as load:
@@ -120,22 +130,14 @@ def test_nothing_is_lost_or_doubled_through_a_kill_and_a_restart(start, own_post
 
             with Agent(b, "gone") as gone:
                 gone.start()
-                own_postgres.crash()
-                until(
-                    lambda: (
-                        {b.request("GET", "/readyz").status, c.request("GET", "/readyz").status}
-                        == {503}
-                    )
-                )
+                hook.statuses = Crash([200])
+                balancer.send_traces(turn("payer", error="no", session="mid-send"))
+                until(lambda: readiness(b, c) == {503})
                 with suppress(ConnectionClosed):  # It is sent to look for a better replica.
                     until(gone.claim)
             time.sleep(LOST_AFTER)  # Every claim is then older than a live run's may be.
             own_postgres.start()
-            until(
-                lambda: (
-                    b.request("GET", "/readyz").status == c.request("GET", "/readyz").status == 200
-                )
-            )
+            until(lambda: readiness(b, c) == {200})
             load.goes_on()
             fail("third")
 
@@ -152,7 +154,7 @@ def test_nothing_is_lost_or_doubled_through_a_kill_and_a_restart(start, own_post
         assert balancer.session("client")["span_count"] == load.recorded
         balancer.wait_until_indexed()
 
-        until(lambda: len(hook.got) >= 4)
-        assert alerts(balancer, "failure") == ["first", "second", "third"]
+        until(lambda: len(hook.got) >= 5)
+        assert alerts(balancer, "failure") == ["first", "mid-send", "second", "third"]
         assert alerts(balancer, "lost") == ["gone"]
-        assert len(hook.got) == 4
+        assert len(hook.got) == 5

@@ -110,10 +110,12 @@ class EventWriter:
             _SAVE_RUN.run_many(db, [(*row, 0 if fold.ended_ns else claimed, sender)])
             write.set(Counter.RUNS, write.version)
             kinds = {event.WhichOneof("payload") for event in arrived}
-            if fold.requests and not kinds.isdisjoint(_BEAR_ON_REQUESTS):
+            if requests := fold.requests and not kinds.isdisjoint(_BEAR_ON_REQUESTS):
                 _store_requests(write, session.key, key, fold)
             _describe(session, fold, new_run=not stored)
-        refresh(write, session)
+        before = stored and (stored.status, stored.started_ns, stored.ended_ns, stored.open_drift)
+        if requests or before != (status, *times, drift):  # Most events change none of these.
+            refresh(write, session)
 
 
 def refresh(write: Write, session: SessionEntry) -> None:
