@@ -9,9 +9,9 @@ from sqlalchemy import Row, bindparam, func, select, update
 from pilothouse.ingest.folds import Folds
 from pilothouse.ingest.ledger import Ledger, SessionEntry
 from pilothouse.model.session import SessionStatus
+from pilothouse.model.session_ids import stored_id
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp.content import MAX_TITLE
-from pilothouse.otlp.reader import MAX_SESSION_ID
 from pilothouse.otlp.values import label
 from pilothouse.store import runs
 from pilothouse.store.controls import ApprovalState
@@ -132,7 +132,7 @@ def set_approval(write: Write, row: Row[Any], **changes: object) -> None:
 
 
 def _session_id(event: Event) -> str:
-    return label(event.session_id or event.run_id, MAX_SESSION_ID)
+    return stored_id(event.session_id or event.run_id)
 
 
 def _describe(session: SessionEntry, fold: RunFold, *, new_run: bool) -> None:

@@ -13,8 +13,7 @@ from pilothouse.ingest.spans import mark_open_spans
 from pilothouse.ingest.tally import with_lost
 from pilothouse.model.control import ControlState
 from pilothouse.model.session import SessionStatus
-from pilothouse.otlp.reader import MAX_SESSION_ID
-from pilothouse.otlp.values import label
+from pilothouse.model.session_ids import stored_id
 from pilothouse.store.controls import OPEN, ApprovalState, Stage
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
@@ -109,7 +108,7 @@ def record_drops(write: Write, client_id: str, by_session: Mapping[str, int]) ->
     """The counts are the client's totals, so hearing them twice adds nothing."""
     ledger = Ledger(write)
     for session_id, count in by_session.items():
-        dropped = ledger.session(label(session_id, MAX_SESSION_ID)).state.dropped
+        dropped = ledger.session(stored_id(session_id)).state.dropped
         dropped[client_id] = max(dropped.get(client_id, 0), min(count, 2**48))
     ledger.save()
 

@@ -275,7 +275,7 @@ class Agents:
             self._look_again()
 
     async def _record_drops(self, connection: Connection, dropped: dict[str, int]) -> None:
-        self.dropped[connection.client_id] = sum(dropped.values())
+        self.dropped[connection.client_id] = min(sum(dropped.values()), 2**48)
         named = {session: count for session, count in dropped.items() if session and count}
         job = partial(liveness.record_drops, client_id=connection.client_id, by_session=named)
         try:

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from pilothouse.ingest import forward, retention
+from pilothouse.ingest import forward, retention, strays
 from pilothouse.ingest.duty import ASK_SECONDS, Duty
 from pilothouse.ingest.erase import Eraser
 from pilothouse.ingest.follow import Following
@@ -58,6 +58,7 @@ class Upkeep:
             (partial(_on_duty, self._alerting, Sentry.step), 0),
             (self._send_alerts, 0.5),
             (self.eraser.finish, _TIDY_SECONDS),  # What a crash has left half deleted.
+            (strays.Strays(store, intake).step, strays.STEP_SECONDS),
         ]
         if settings.retention != retention.Retention():
             self.steps.append((partial(_on_duty, self._retaining, self._retain), 0))

@@ -29,6 +29,10 @@ class Csv(Response):
     media_type = "text/csv"
 
 
+#: As a route's `response_class`, it would make the schema call errors CSV too.
+_CSV: dict[int | str, dict[str, object]] = {200: {"content": {Csv.media_type: {}}}}
+
+
 @router.get("/api/v1/insights")
 def get_insights(
     server: Server,
@@ -43,7 +47,7 @@ def get_insights(
         return insights(db, _dimension(by), _minutes(db, since, until), limit, behind=behind)
 
 
-@router.get("/api/v1/insights/groups.csv", response_class=Csv)
+@router.get("/api/v1/insights/groups.csv", response_class=Response, responses=_CSV)
 def export_groups(
     server: Server, by: By = AGENT, since: datetime | None = None, until: datetime | None = None
 ) -> Csv:
@@ -53,7 +57,7 @@ def export_groups(
     return _download("insights.csv", data)
 
 
-@router.get("/api/v1/insights/sessions.csv", response_class=Csv)
+@router.get("/api/v1/insights/sessions.csv", response_class=Response, responses=_CSV)
 def export_sessions(
     server: Server, since: datetime | None = None, until: datetime | None = None
 ) -> Csv:

@@ -30,9 +30,11 @@ async def agent_socket(socket: WebSocket, server: Server, caller: Calling) -> No
     try:
         await server.agents.serve(_frames(socket), socket.send_bytes, caller)
     except (BadRequest, Denied) as error:
-        await socket.close(1003, str(error))
+        with suppress(WebSocketDisconnect):  # It may have left straight after its frame.
+            await socket.close(1003, str(error))
     except Unavailable:
-        await socket.close(_TRY_AGAIN)
+        with suppress(WebSocketDisconnect):
+            await socket.close(_TRY_AGAIN)
 
 
 @router.get("/live", response_model=LiveUpdate)
