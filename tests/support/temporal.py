@@ -6,6 +6,7 @@ import os
 import socket
 import subprocess
 import tempfile
+import threading
 from pathlib import Path
 
 import pytest
@@ -14,7 +15,7 @@ from pilothouse import TemporalExecutor, wrap
 from tests.support.command import command_line
 from tests.support.programs import need
 from tests.support.runs import Rig
-from tests.support.waiting import free_port, until
+from tests.support.waiting import eventually, free_port, until
 
 ROOT = Path(__file__).parents[2]
 
@@ -70,6 +71,7 @@ class Temporal(Process):
         self.host, self.port = "127.0.0.1", free_port()
         self.address = f"127.0.0.1:{self.port}"
         options = ["--headless", "--ip", "127.0.0.1", "--port", self.port, "--disable-config-file"]
+        options += ["--namespace", "encoded"]
         options += ["--db-filename", database] if database else []
         for name, value in settings.items():
             options += ["--dynamic-config-value", f"{name}={value}"]
@@ -106,8 +108,10 @@ async def working(address, agent, *assignees, slots=10, **options):
     offer = offer_of(runner, ":agent", slots=slots)
     cluster = Cluster(address) if isinstance(address, str) else address
     worker = TemporalWorker(cluster, runner, offer, {runner.name, *assignees})
-    serving = asyncio.create_task(worker.serve(lambda: None))
+    on_call = threading.Event()
+    serving = asyncio.create_task(worker.serve(on_call.set))
     try:
+        await eventually(lambda: on_call.is_set() or serving.done(), 60)
         yield
     finally:
         serving.cancel()

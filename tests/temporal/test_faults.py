@@ -111,10 +111,10 @@ async def test_a_run_outlives_its_launcher_and_keeps_its_controls_and_limits(sce
     steer = scene.control("steer", "delivered", note="In French.")
     scene.release("next-start")
     scene.server.wait_for_receipt(steer)
-    assert (publish := scene.approval())["tool"] == "publish"
-    scene.server.answer(publish).ok()
-    assert (budget := scene.approval())["kind"] == "budget"
-    scene.server.answer(budget).ok()
+    for kind in ("tool", "budget"):
+        request = scene.approval()
+        assert request["kind"] == kind
+        scene.server.answer(request).ok()
 
     outcome = await TemporalExecutor(scene.temporal.address).outcome(scene.id)
     assert (outcome.success, outcome.output) == (True, "first pay next In French. post")

@@ -37,7 +37,7 @@ async def test_outputs_pass_the_payload_limit_and_the_run_passes_the_history_lim
 
 
 async def test_a_plan_has_more_tasks_and_calls_than_one_workflow_can(monkeypatch):
-    """The server's limits and ours are cut down alike. `bench.temporal --long` has the real ones."""
+    """The server's limits and ours are cut down alike. `bench.temporal --long` has real ones."""
     monkeypatch.setattr(queues, "TASKS_PER_WORKFLOW", 9)
     monkeypatch.setattr(volumes, "VOLUME_SIGNALS", 10)
     limits = {

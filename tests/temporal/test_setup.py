@@ -40,6 +40,7 @@ def test_the_code_in_the_docs_runs_and_looks_as_it_does_in_one_process(temporal,
     )
     (tmp_path / "fetch.py").write_text(fetch)
     with temporal.worker("team:runner", "--group", "editor", cwd=tmp_path) as worker:
+        worker.wait_for("On call")
         printed = [
             subprocess.run([sys.executable, name], cwd=tmp_path, capture_output=True, check=True)
             for name in ("team.py", "fetch.py", "local.py")
@@ -96,7 +97,7 @@ async def test_temporal_out_of_reach_is_said_before_any_planning():
 async def test_what_temporal_does_not_have_is_named(temporal):
     executor = TemporalExecutor(temporal.address, namespace="typo")
     assert "typo is not found" in (await pilothouse.run(echo, "go", executor=executor)).reason
-    with pytest.raises(JournalError, match="no run 'r' of session .it's"):
+    with pytest.raises(JournalError, match=r"no run 'r' of session .it's"):
         await TemporalExecutor(temporal.address).outcome("it's", "r")
 
 
@@ -118,7 +119,7 @@ class Flip(PayloadCodec):
 
 async def test_a_codec_covers_all_that_temporal_holds(temporal):
     converter = replace(DataConverter.default, payload_codec=Flip())
-    executor = TemporalExecutor(temporal.address, data_converter=converter)
+    executor = TemporalExecutor(temporal.address, namespace="encoded", data_converter=converter)
     async with working(executor.cluster, str.upper):
         outcome = await in_thread(wrap(str.upper, executor=executor).run("a secret"))
     assert outcome.output == "A SECRET"

@@ -18,7 +18,7 @@ from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice import v1 as api
 from temporalio.client import Client
 from temporalio.envconfig import ClientConfig
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import GrpcCompression, RPCError, RPCStatusCode
 
 from pilothouse.model.errors import PilothouseError, UsageError
 from pilothouse.model.ids import new_id
@@ -63,7 +63,8 @@ class Cluster:
             self._options: dict[str, Any] = {**ClientConfig.load_client_connect_config()}
         except (OSError, RuntimeError) as error:
             raise UsageError(f"Temporal's settings can't be read: {error}") from error
-        self._options |= connection
+        # With gzip, a large payload takes five times the CPU.
+        self._options |= {"grpc_compression": GrpcCompression.NONE} | connection
         preset = self._options.pop("target_host", "localhost:7233")
         self.address: str = (address or "").strip() or preset
         #: Goes up with each call that Temporal fails to answer.

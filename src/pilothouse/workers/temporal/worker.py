@@ -98,15 +98,23 @@ class TemporalWorker:
         for assignee in self._assignees:
             workers.append(self._worker(names.task_queue(assignee), self._task, self._offer.slots))
         polling = [asyncio.create_task(worker.run()) for worker in workers]
-        on_call()
+        announcing = asyncio.create_task(self._announce(on_call))
         await asyncio.wait([asyncio.ensure_future(stop()), *polling], return_when="FIRST_COMPLETED")
+        announcing.cancel()
         await asyncio.gather(*polling, *(worker.shutdown() for worker in workers))
+
+    async def _announce(self, on_call: Callable[[], object]) -> None:
+        for assignee in self._assignees:
+            while not await self._cluster.has_worker(names.task_queue(assignee)):
+                await asyncio.sleep(0.05)
+        on_call()
 
     def _worker(self, queue: str, work: Callable[..., Any], slots: int) -> Worker:
         return Worker(
             self._cluster.client,
             task_queue=queue,
             activities=[work],
+            build_id="pilothouse",  # The default is a hash of every module, which is slow to take.
             # On a task queue, they only show that a worker is there.
             workflows=[PlanWorkflow, MoreTasks],
             workflow_runner=UnsandboxedWorkflowRunner(),
