@@ -8,10 +8,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 
 from pilothouse.adapters.detect import adapter_for, install_loaded
-from pilothouse.adapters.llm import named_model
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Goal
-from pilothouse.runtime.asking import CallLLM
 from pilothouse.runtime.channel import ControlChannel
 from pilothouse.runtime.policy import Policy, PolicyOptions
 from pilothouse.runtime.protocols import ExecutionOutcome
@@ -24,6 +22,7 @@ from pilothouse.sinks.base import EventSink
 if TYPE_CHECKING:
     from pilothouse.adapters.langgraph import WrappedGraph
     from pilothouse.client import Client, ClientConfig
+    from pilothouse.runtime.asking import CallLLM
 
 logger = logging.getLogger("pilothouse")
 
@@ -75,8 +74,12 @@ def wrap(
     """
     adapter = adapter_for(agent)
     if options.get("planner") is None or call_llm or model:
-        if call_llm is None:
-            call_llm = named_model(model) if model else getattr(adapter, "call_llm", None)
+        if call_llm is None and model:
+            from pilothouse.adapters.llm import named_model
+
+            call_llm = named_model(model)
+        elif call_llm is None:
+            call_llm = getattr(adapter, "call_llm", None)
         if call_llm is None:
             logger.debug("No call_llm or model was given, so the request is run as one task.")
         else:

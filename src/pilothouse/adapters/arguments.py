@@ -96,7 +96,7 @@ def coerced(schema: Mapping[str, Any], given: Fields) -> Fields:
 
 
 def _as_declared(value: object, field: object) -> object:
-    if not isinstance(field, dict):
+    if not isinstance(field, dict) or field.get("type", "") == KINDS.get(type(value)):
         return value
     kinds: list[str] = []
     for choice in field.get("anyOf") or [field]:

@@ -1,7 +1,6 @@
 """What is normal for one agent, and its file."""
 
 import json
-import math
 import os
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
@@ -58,7 +57,9 @@ class Profile:
     def from_json(cls, text: str | bytes) -> Self:
         try:
             data = json.loads(text, object_pairs_hook=_without_repeats)
-        except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
+        except UsageError:
+            raise
+        except (ValueError, RecursionError) as error:
             raise UsageError(f"The profile is not JSON: {error}.") from error
         if not isinstance(data, dict) or "version" not in data:
             raise UsageError("This is not a profile: it must be a JSON object with a version.")
@@ -91,7 +92,7 @@ def as_profile(given: Profile | str | os.PathLike[str] | None) -> Profile | None
 
 
 def _check_number(name: str, value: object) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < math.inf:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < 1e300:
         raise UsageError(f"{name} is {value!r}; it must be a number, 0 or more.")
 
 

@@ -2,6 +2,11 @@
 
 import os
 
+#: Asked for together, since each call of the system costs more than a span's other fields.
+_spare: list[bytes] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_spare.clear)
+
 
 def new_id() -> str:
     return os.urandom(12).hex()
@@ -12,4 +17,9 @@ def new_trace_id() -> bytes:
 
 
 def new_span_id() -> bytes:
-    return os.urandom(8)
+    try:
+        return _spare.pop()
+    except IndexError:
+        drawn = os.urandom(512)
+        _spare.extend([drawn[start : start + 8] for start in range(8, 512, 8)])
+        return drawn[:8]

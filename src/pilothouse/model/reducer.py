@@ -24,16 +24,18 @@ def apply(session: Session, event: pb.Event) -> None:
     Terminal states absorb: nothing changes a finished run, and only a rewind reopens a finished
     task. A payload or a task that is not known is passed over.
     """
-    if session.finished:
-        return
-    kind = event.WhichOneof("payload")
-    now = event.time_unix_nano
+    if not session.finished:
+        session.event_count = event.sequence + 1
+        fold(session, event, event.WhichOneof("payload") or "", event.time_unix_nano)
+
+
+def fold(session: Session, event: pb.Event, kind: str, now: int) -> None:
+    """`apply` for the event's maker, who knows these of it, and keeps the count."""
     if 0 < session.updated_ns < now and not session.on_hold and kind != "run_resumed":
         session.usage.seconds += (now - session.updated_ns) / 1e9
     session.updated_ns = now
-    session.event_count = event.sequence + 1
-    if kind in _RULES:
-        _RULES[kind](session, getattr(event, kind), event)
+    if rule := _RULES.get(kind):
+        rule(session, getattr(event, kind), event)
 
 
 def replay(events: Iterable[pb.Event]) -> Session:

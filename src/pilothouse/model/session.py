@@ -1,4 +1,4 @@
-"""The state of one run. Only `reducer.apply` changes it."""
+"""The state of one run. Only its events change it."""
 
 from __future__ import annotations
 

@@ -5,7 +5,6 @@ import os
 import reprlib
 import string
 from collections.abc import Iterable
-from difflib import get_close_matches
 from numbers import Number
 
 import orjson
@@ -64,6 +63,8 @@ def counted(number: int, noun: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A " Did you mean …?" for the end of an error message, if something known is close."""
+    from difflib import get_close_matches
+
     close = get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 

@@ -6,15 +6,14 @@ import os
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 logger = logging.getLogger("pilothouse")
 
 
-@dataclass(order=True, slots=True)
+@dataclass(slots=True)
 class Alarm:
-    due: float
-    action: Callable[[], None] | None = field(compare=False)
+    action: Callable[[], None] | None
 
     def cancel(self) -> None:
         self.action = None
@@ -25,24 +24,25 @@ class _Clock:
         self.reset()
 
     def reset(self) -> None:
-        self._alarms: list[Alarm] = []
-        self._changed = threading.Condition()
+        self._alarms: list[tuple[float, int, Alarm]] = []
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
         self._sweep_at = 1024
         self._thread: threading.Thread | None = None
 
     def after(self, seconds: float, action: Callable[[], None]) -> Alarm:
         """Call `action`, which must not block, unless the alarm is cancelled first."""
-        alarm = Alarm(time.monotonic() + seconds, action)
-        with self._changed:
+        alarm = Alarm(action)
+        with self._lock:
             if len(self._alarms) >= self._sweep_at:
-                self._alarms = sorted(other for other in self._alarms if other.action)
+                self._alarms = sorted(other for other in self._alarms if other[2].action)
                 self._sweep_at = 2 * len(self._alarms) + 1024
-            heapq.heappush(self._alarms, alarm)
+            heapq.heappush(self._alarms, (time.monotonic() + seconds, id(alarm), alarm))
             if self._thread is None:
                 self._thread = threading.Thread(target=self._tick, name="pilothouse-clock")
                 self._thread.daemon = True
                 self._thread.start()
-            elif self._alarms[0] is alarm:
+            elif self._alarms[0][2] is alarm:
                 self._changed.notify()
         return alarm
 
@@ -60,9 +60,9 @@ class _Clock:
     def _next(self) -> Alarm:
         with self._changed:
             while True:
-                left = self._alarms[0].due - time.monotonic() if self._alarms else 3600
+                left = self._alarms[0][0] - time.monotonic() if self._alarms else 3600
                 if left <= 0:
-                    return heapq.heappop(self._alarms)
+                    return heapq.heappop(self._alarms)[2]
                 self._changed.wait(min(left, 3600))
 
 

@@ -11,7 +11,6 @@ from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.drift import Finding, Level
 from pilothouse.model.errors import StopCause
 from pilothouse.runtime.guidance import Note
-from pilothouse.runtime.judges import Judging
 from pilothouse.runtime.owner import Call, Result
 from pilothouse.runtime.stalls import StallWatch
 from pilothouse.runtime.steerer import Response, Steerer
@@ -39,8 +38,11 @@ class Ladder:
         self._faulted = False
         stall_after = getattr(steerer, "stall_after", STALL_AFTER)
         self._stalls = StallWatch(run, stall_after) if stall_after else None
-        judge = getattr(steerer, "judge", None)
-        self._judging = Judging(run, judge) if judge else None
+        self._judging = None
+        if judge := getattr(steerer, "judge", None):
+            from pilothouse.runtime.judges import Judging
+
+            self._judging = Judging(run, judge)
 
     def start(self) -> None:
         """The run has begun."""

@@ -60,7 +60,7 @@ class Recorder:
 
         Frequent events give the message as a dict of its fields, which spares building it twice.
         """
-        session = self.session
+        session, (kind,) = self.session, payload
         with self.lock:
             if session.finished:
                 return
@@ -68,22 +68,23 @@ class Recorder:
                 run_id=session.run_id,
                 session_id=session.id,
                 sequence=session.event_count,
-                time_unix_nano=time.time_ns(),
+                time_unix_nano=(now := time.time_ns()),
                 cause_id=cause_id or None,
                 **payload,
             )
-            if self.suspended and _KEPT_WHEN_SUSPENDED.isdisjoint(payload):
-                reducer.apply(session, event)
-                session.event_count = event.sequence
+            if self.suspended and kind not in _KEPT_WHEN_SUSPENDED:
+                reducer.fold(session, event, kind, now)
                 return
             if self._held is not None:
-                reducer.apply(session, event)
+                session.event_count += 1
+                reducer.fold(session, event, kind, now)
                 self._held.append(event)
                 return
             failure = self._each_journal(methodcaller("write", event)) if self.journals else None
             # A success that could not be journalled is not announced.
-            if not (failure and "run_completed" in payload):
-                reducer.apply(session, event)
+            if not (failure and kind == "run_completed"):
+                session.event_count += 1
+                reducer.fold(session, event, kind, now)
                 self._announce(event)
             if failure:
                 self._on_journal_error(failure)

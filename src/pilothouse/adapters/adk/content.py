@@ -36,9 +36,11 @@ def answer_in(event: Event) -> object:
     if not (event.content and event.content.parts):
         return None
     last = event.content.parts[-1]
+    if last.function_call:
+        return None
     if last.function_response and event.actions.skip_summarization:
         return last.function_response.response  # its tool has asked not to be summarised
-    if last.function_call or last.function_response or not event.is_final_response():
+    if last.function_response or not event.is_final_response():
         return None
     return text_of(event.content) or None
 

@@ -45,7 +45,7 @@ def _parse_once(
     return original(tool, tool_input, tool_call_id)
 
 
-def _aliases(tool: BaseTool) -> dict[str, str]:
+def aliases_of(tool: BaseTool) -> dict[str, str]:
     schema = tool.args_schema
     fields = get_fields(schema) if isinstance(schema, type) else {}
     aliases: dict[str, Any] = {}
@@ -68,6 +68,16 @@ def _shown(tool: BaseTool, input: dict[str, Any]) -> dict[str, Any]:
     return {name: input[name] for name in input if name not in hidden and name not in own}
 
 
+def _parse(
+    tool: BaseTool, input: Fields, call_id: str | None, hidden: Fields, given: Fields
+) -> Fields:
+    """Gives the fields that are shown, and puts the others in `hidden`."""
+    _, keywords = BaseTool._to_args_and_kwargs(tool, input | given, call_id)
+    shown = _shown(tool, keywords)
+    hidden.update({name: keywords[name] for name in keywords.keys() - shown.keys()})
+    return shown
+
+
 def as_it_would_get(tool: BaseTool, given: Fields) -> Fields:
     """A model's arguments for a call that is yet to be made, converted and with their defaults."""
     schema: Any = tool.tool_call_schema
@@ -88,7 +98,8 @@ class _Use:
         elif isinstance(tool.args_schema, dict):
             self._arguments = SchemaArguments(_shown(tool, input), tool.args_schema)
         else:
-            self._arguments = Arguments(_shown(tool, input), partial(self._parse, input))
+            parse = partial(_parse, tool, input, call_id, self._hidden)
+            self._arguments = Arguments(_shown(tool, input), parse)
         shown = self._arguments.shown
         function = vars(tool).get("func") or vars(tool).get("coroutine")
         try:
@@ -98,18 +109,12 @@ class _Use:
         gate = self._asker or gate
         self.call = gate.tool_call(tool.name, shown, call_id=call_id or "", **options)
 
-    def _parse(self, input: Fields, given: Fields) -> Fields:
-        _, keywords = BaseTool._to_args_and_kwargs(self._tool, input | given, self._id)
-        shown = _shown(self._tool, keywords)
-        self._hidden = {name: keywords[name] for name in keywords.keys() - shown.keys()}
-        return shown
-
     @property
     def input(self) -> Any:
         """With a person's edits, once the call has started."""
         arguments = self._arguments
         if self.call.info.approved:
-            arguments.edit(self.call.arguments, _aliases(self._tool))
+            arguments.edit(self.call.arguments, aliases_of(self._tool))
         if not isinstance(self._input, dict):
             return arguments.given["input"]
         if isinstance(arguments, SchemaArguments):

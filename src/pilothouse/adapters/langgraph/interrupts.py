@@ -10,7 +10,7 @@ from langchain_core.tools import BaseTool
 from langgraph.types import Command, Interrupt
 
 from pilothouse.adapters.langchain.memory import memory_of
-from pilothouse.adapters.langchain.tools import as_it_would_get
+from pilothouse.adapters.langchain.tools import aliases_of, as_it_would_get
 from pilothouse.model.errors import ToolRejected
 from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import to_json, to_text
@@ -52,5 +52,7 @@ async def _decision(tools: Mapping[str, BaseTool], action: dict[str, Any]) -> di
         edits = (await wait(gate.owner.admit(call))).edits
     except ToolRejected as refusal:
         return {"type": "reject", "message": str(refusal)}
+    if tool:
+        edits = {aliases_of(tool).get(name, name): value for name, value in edits.items()}
     edited = {"name": action["name"], "args": action["args"] | edits}
     return {"type": "edit", "edited_action": edited} if edits else {"type": "approve"}

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from inspect import BoundArguments, Signature, getclosurevars
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -64,22 +65,24 @@ def _function_of(tool: FunctionTool) -> _Function | None:
     return function
 
 
+def _written(text: str, read: Fields, given: Fields) -> str:
+    return text if given is read else json.dumps(given)
+
+
+def _parse(function: _Function, name: str, text: str, read: Fields, given: Fields) -> Fields:
+    prepared = function.prepare(_written(text, read, given), name)
+    return function.gathered(prepared.args, prepared.kwargs)
+
+
 class Use:
     def __init__(self, tool: FunctionTool, text: str) -> None:
-        self._name, self._text, self._given = tool.name, text, fields(text)
+        self._text, self._given = text, fields(text)
         self._function = function = _function_of(tool)
         self.arguments = (
-            Arguments(self._given, lambda given: self._parse(function, given))
+            Arguments(self._given, partial(_parse, function, tool.name, text, self._given))
             if function
             else SchemaArguments(self._given, tool.params_json_schema)
         )
-
-    def _parse(self, function: _Function, given: Fields) -> Fields:
-        prepared = function.prepare(self._written(given), self._name)
-        return function.gathered(prepared.args, prepared.kwargs)
-
-    def _written(self, given: Fields) -> str:
-        return self._text if given is self._given else json.dumps(given)
 
     def hand_over(self, approved: Fields, context: ToolContext[Any]) -> str:
         """Have the SDK run the tool with just what the gate let through. Gives that as JSON."""
@@ -88,7 +91,7 @@ class Use:
         given = arguments.given
         if isinstance(arguments, SchemaArguments) and repr(arguments.sent) != repr(given):
             given = arguments.sent
-        if (text := self._written(given)) != self._text:
+        if (text := _written(self._text, self._given, given)) != self._text:
             context.tool_arguments, context._function_tool_arguments = text, None
         if function and arguments.values is not None:
             context._function_tool_arguments = PreparedFunctionArguments(

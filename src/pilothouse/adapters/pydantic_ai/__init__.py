@@ -36,6 +36,7 @@ class _Invocation:
     """The run that the adapter starts. The first agent to start inside it is the wrapped one."""
 
     lane: str
+    taken: bool = False
     run: AgentRun[Any, Any] | None = None
 
 
@@ -90,6 +91,7 @@ class PydanticAIAdapter:
         finally:
             if invocation.run:
                 session.transcript = messages.dump(turn + invocation.run.new_messages())
+                invocation.run = None  # it holds this context, so neither would be freed
         if isinstance(result.output, DeferredToolRequests):
             names = ", ".join(call.tool_name for call in result.output.calls)
             error = f"{names} must be run by the application. Call the agent under `runner.watch`."
@@ -119,14 +121,14 @@ async def _iter(
 ) -> AsyncIterator[AgentRun[Any, Any]]:
     """Every way of running an agent, streamed or not, goes through `Agent.iter`."""
     invocation = _invocation.get()
-    wrapped = invocation if invocation and invocation.run is None else None
+    wrapped = invocation if invocation and not invocation.taken else None
     name = wrapped.lane if wrapped else _name(agent)
     options["infer_name"] = False
     lane = current_gate().agent(name, input=messages.words(user_prompt), kind="Agent")
     async with lane:
         async with original(agent, user_prompt, **options) as run:
             if wrapped:
-                wrapped.run = run
+                wrapped.taken, wrapped.run = True, run
             yield run
         if run.result:
             lane.record(run.result.output)

@@ -37,7 +37,7 @@ _TEXT_PARTS = {SystemPromptPart, TextPart, ThinkingPart, ToolReturnPart, UserPro
 def shown(request: ModelRequestContext) -> list[Json]:
     """A request's conversation, in the form of OpenTelemetry's GenAI conventions."""
     instructions = request.model_request_parameters.instruction_parts or ()
-    found = [{"role": "system", "content": part.content} for part in instructions]
+    found: list[Json] = [{"role": "system", "content": part.content} for part in instructions]
     for message in request.messages:
         if message.kind == "response":
             found.append({"role": "assistant", "parts": [*map(_response_part, message.parts)]})
