@@ -1,5 +1,6 @@
 """`--host` and `--public-url`."""
 
+import os
 import shlex
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.server.services import Services
 from pilothouse.server.settings import Settings
 from pilothouse.store.errors import CannotOpen
+from tests.support import postgres
 from tests.support.accounts import PASSWORD, sign_in, signed_in
 from tests.support.server import Server
 
@@ -37,7 +39,9 @@ def test_behind_a_proxy_after_following_the_printed_advice(tmp_path):
     with pytest.raises(AssertionError, match="needs accounts"):
         server.start()
     advice = shlex.split(server.output.splitlines()[-1].replace("YOUR_NAME", "ada"))
-    subprocess.run([sys.executable, "-m", *advice], input=PASSWORD.encode(), check=True)
+    assert postgres.PASSWORD not in server.output
+    env = os.environ | {"PGPASSWORD": postgres.PASSWORD}
+    subprocess.run([sys.executable, "-m", *advice], input=PASSWORD.encode(), env=env, check=True)
 
     with server:
         ada = signed_in(server, "ada")

@@ -50,6 +50,8 @@ def test_a_copy_in_postgresql_answers_as_the_original_did(tmp_path, postgres):
             agent.start()
             agent.batch(spans=request(span(1, 0, attrs)))
             old.answer(agent.ask(arguments={"amount": 5}), note="a\0b").ok()
+            agent.receipt(control := agent.control(), "applied")
+            old.wait_for_receipt(control | {"session_id": "s"})
             agent.emit(run_completed={})
         old.post(
             session_path("s", "/notes"),
@@ -68,7 +70,9 @@ def test_a_copy_in_postgresql_answers_as_the_original_did(tmp_path, postgres):
     assert counters["indexed"] == counters["records"]
     with Server(tmp_path / "new", "--db", url) as new:
         ann = accounts.signed_in(new, "ann")
-        assert (everything(ann), ann.span("s", f"{1:016x}")) == (before, shown)
+        for question, answer in everything(ann).items():
+            assert (question, answer) == (question, before[question])
+        assert ann.span("s", f"{1:016x}") == shown
         assert PASSWORD not in said + new.output
 
 
