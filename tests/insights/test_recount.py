@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from functools import partial
 
 import pytest
@@ -10,10 +11,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import func, select
 
-from pilothouse.ingest import rolling
+from pilothouse.drift.stall import stall
+from pilothouse.ingest import findings, rolling, stale
 from pilothouse.ingest.erase import remove_sessions, remove_traces
 from pilothouse.ingest.rolling import Roller
 from pilothouse.ingest.spans import SpanWriter
+from pilothouse.model.drift import DriftKind
 from pilothouse.store import schema, spans
 from pilothouse.store.rollups import MINUTE_NS
 from pilothouse.store.state import SessionState
@@ -42,6 +45,14 @@ ROLES = [
 def store(tmp_path_factory):
     with closing(Store(location(tmp_path_factory.mktemp("store")))) as opened:
         yield opened
+
+
+@pytest.fixture(scope="module", autouse=True)
+def short_sessions_count_as_long():
+    """So that both ways of looking through a session are taken."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(stale, "_LONG", 2)
+        yield
 
 
 @st.composite
@@ -85,9 +96,12 @@ def recount(db, by, minutes):
     groups, timed = defaultdict(list), defaultdict(list)
     for session in db.execute(select(schema.sessions)).all():
         prompt = SessionState.load(session.state).all_labels["prompt"]
-        for row in db.execute(spans.of_session(session.key, schema.spans)):
+        rows = db.execute(spans.of_session(session.key, schema.spans)).all()
+        turns = {(row.trace, row.agent) for row in rows if row.kind == "agent" and row.end_ns}
+        for row in rows:
+            alone = not row.parent_id and (row.trace, row.agent) not in turns
             name, belongs, is_timed = {
-                "agent": (row.agent, True, row.kind == "agent" or not row.parent_id),
+                "agent": (row.agent, True, row.kind == "agent" or alone),
                 "tool": (row.name, row.kind == "tool", True),
                 "model": (row.model, row.kind == "llm" or row.counted, row.kind == "llm"),
                 "label:prompt": (prompt, True, not row.parent_id),
@@ -173,3 +187,25 @@ def test_a_session_deleted_while_it_is_being_counted_leaves_nothing(store, monke
     catch_up(Roller(store, lambda: False))
     with store.snapshot() as db:
         assert db.execute(select(schema.rollups)).all() == []
+
+
+def test_a_long_sessions_findings_are_counted_and_taken_back(store):
+    def drift_after(**change):
+        store.writer.submit(lambda w: findings.save(w, [findings.Change(key, **change)])).result()
+        catch_up(roller)
+        with store.snapshot() as db:
+            return insights(
+                db, "agent", range(FIRST, FIRST + 1), 5, behind=False
+            ).overall.figures.drift
+
+    delete(store)
+    for trace in (1, 2):
+        send(store, request(span(1, attrs={"session.id": "a"}, trace_id=bytes([trace]) * 16)))
+    catch_up(roller := Roller(store, lambda: False))
+    with store.snapshot() as db:
+        key = db.scalar(select(func.min(schema.traces.c.key)).where(schema.traces.c.session > 0))
+    found = replace(
+        stall(1, agent="a", waiting_on="", span_id=""), id="f", kind=DriftKind.TOOL_LOOP
+    )
+    assert drift_after(found={"f": findings.Dated(found, START)}) == 1
+    assert drift_after(whole=True) == 0

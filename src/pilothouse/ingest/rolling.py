@@ -6,20 +6,18 @@ that come twice, late or under another session need no handling of their own.
 """
 
 import asyncio
-import hashlib
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from operator import attrgetter
 
-import orjson
-from sqlalchemy import Connection, Table, func, select, union_all
+from sqlalchemy import Connection, select, union_all
 
 from pilothouse.ingest import shares as counting
 from pilothouse.ingest.folds import Folds
+from pilothouse.ingest.stale import Part, StaleFinder
 from pilothouse.model.drift import Severity
 from pilothouse.model.v1.events_pb2 import DriftDetected
 from pilothouse.store import counters, rollups, scores, sightings
@@ -27,13 +25,11 @@ from pilothouse.store.changes import changed_sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among, upsert
 from pilothouse.store.rollups import Bucket, Cell, Share
-from pilothouse.store.schema import findings, runs, shares, task_scores, traces
+from pilothouse.store.schema import findings, runs, shares, traces
 from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
-#: A session is counted under this many of its labels, its runs' first.
-MAX_LABELS = 32
 #: One write takes about this many spans, so that a control never waits long behind it.
 _STEP_SPANS, _STEP_PARTS = 2000, 250
 _IDLE_SECONDS = 0.5
@@ -44,24 +40,12 @@ _YIELD_FACTOR, _PATIENCE, _MAX_REST = 60, 8, 5
 _SAVE = upsert(shares, update=["stamp", "data"])
 
 
-@dataclass(frozen=True, slots=True)
-class _Part:
-    """A trace or run whose share is out of date."""
-
-    table: Table
-    key: int
-    stamp: str
-    labels: dict[str, str]
-    #: Of its session. 0 if that has no run.
-    first_run_ns: int
-
-
 class Roller:
     def __init__(self, store: Store, busy: Callable[[], bool]) -> None:
         self._store, self._busy = store, busy
         self._folds, self._records = Folds(keep_ended=False), counting.Records()
-        self._stale: deque[_Part] = deque()
-        self._reached_end = True
+        self._stale: deque[Part] = deque()
+        self._finder, self._reached_end = StaleFinder(), True
         with store.snapshot() as db:
             #: Every write up to this version is counted.
             self.position = self._goal = counters.read(db)[Counter.ROLLED_UP]
@@ -92,7 +76,7 @@ class Roller:
                 self._stale.popleft()
         else:  # Something was deleted or counted meanwhile.
             self._stale.clear()
-            self._goal = self.position
+            self._goal, self._finder = self.position, StaleFinder()
         if not self._stale:
             self.position = self._goal
         return time.thread_time() - started
@@ -101,10 +85,12 @@ class Roller:
         changed, goal = changed_sessions(db, self.position)
         states = {row.key: SessionState.load(row.state) for row in changed}
         # In order of arrival, so that a step's records lie in a few blocks.
-        self._stale.extend(sorted(_stale_parts(db, states, self.position), key=attrgetter("key")))
+        self._stale.extend(
+            sorted(self._finder.parts(db, states, self.position), key=attrgetter("key"))
+        )
         self._goal, self._reached_end = goal, goal == counters.read(db)[Counter.VERSION]
 
-    def _next_parts(self, db: Connection) -> list[_Part]:
+    def _next_parts(self, db: Connection) -> list[Part]:
         parts, room = list(islice(self._stale, _STEP_PARTS)), _STEP_SPANS
         query = select(traces.c.key, traces.c.tally).where(
             among(traces.c.key, (part.key for part in parts))
@@ -116,7 +102,7 @@ class Roller:
                 return parts[:taken]
         return parts
 
-    def _count(self, db: Connection, parts: list[_Part]) -> Callable[[Write], bool]:
+    def _count(self, db: Connection, parts: list[Part]) -> Callable[[Write], bool]:
         new = {part.key: Share(part.labels) for part in parts}
         by_trace = {part.key: part for part in parts if part.table is traces and part.stamp}
         ended = counting.ended_spans(db, by_trace)
@@ -164,32 +150,3 @@ def _stamps(db: Connection, keys: list[int]) -> dict[int, str | None]:
         for table in (traces, runs)
     )
     return {row.key: row.stamp for row in db.execute(union_all(*each))}
-
-
-def _stale_parts(db: Connection, states: dict[int, SessionState], after: int) -> Iterator[_Part]:
-    contexts = {}
-    for key, state in states.items():
-        labels = dict(islice((state.run_labels | state.all_labels).items(), MAX_LABELS))
-        digest = hashlib.blake2b(orjson.dumps([labels, state.first_run_ns]), digest_size=8)
-        contexts[key] = digest.hexdigest(), labels, state.first_run_ns
-    # A finding changes no span, so it leaves its trace's version as it was.
-    found = (
-        select(total).where(findings.c.trace == traces.c.key).scalar_subquery()
-        for total in (func.count(), func.max(findings.c.version))
-    )
-    scored = (
-        select(total).where(task_scores.c.run == runs.c.key).scalar_subquery()
-        for total in (func.count(), func.max(task_scores.c.scored_ns))
-    )
-    stamped = (traces, (traces.c.version, *found)), (runs, (runs.c.event_count, *scored))
-    for table, inputs in stamped:
-        query = select(table.c.key, table.c.session, shares.c.stamp, *inputs)
-        query = query.outerjoin_from(table, shares, shares.c.owner == table.c.key)
-        for key, session, old, *numbers in db.execute(query.where(among(table.c.session, states))):
-            context, labels, first_run_ns = contexts[session]
-            if (stamp := f"{context} {numbers}") != old:
-                yield _Part(table, key, stamp, labels, first_run_ns)
-    # One that has left its session for none has an empty stamp, and adds nothing.
-    left = select(traces.c.key).join(shares, shares.c.owner == traces.c.key)
-    left = left.where(traces.c.session == 0, traces.c.version > after, shares.c.stamp != "")
-    yield from (_Part(traces, key, "", {}, 0) for key in db.scalars(left))

@@ -90,7 +90,8 @@ def ended_spans(db: Connection, traces: Iterable[int]) -> dict[int, list[Ended]]
 
 def first_failures(ended: Sequence[Ended]) -> list[Ended]:
     """Where failures began, leaving out the spans that they passed up through."""
-    failed = [span for span in ended if span.status == _ERROR]
+    if not (failed := [span for span in ended if span.status == _ERROR]):
+        return failed
     passed_up = {span.parent_id for span in failed}
     return [span for span in failed if span.span_id not in passed_up]
 
@@ -117,8 +118,10 @@ class Records:
         wanted = failed.difference(self.causes) | faceted.difference(self.facets)
         for number, (_, raw) in blocks.fetch(db, wanted):
             if number in faceted:
-                values = ShallowSpan.FromString(raw).attributes
-                self.facets[number] = _facets(*map(values.get, FACETS.values()))
+                found = ShallowSpan.FromString(raw).attributes
+                values = [found.get(key, b"") for key in FACETS.values()]
+                read = _facets if sum(map(len, values)) < 1024 else _facets.__wrapped__
+                self.facets[number] = read(*values)
             if number in failed:
                 try:
                     span = Span.FromString(raw)
@@ -127,18 +130,13 @@ class Records:
                 self.causes[number] = _cause(error_text(span))
 
 
-def _facets(*values: bytes | None) -> tuple[tuple[str, str], ...]:
+@lru_cache(1024)
+def _facets(*values: bytes) -> tuple[tuple[str, str], ...]:
     pairs = zip(FACETS, values, strict=True)
-    return tuple([(facet, name) for facet, raw in pairs if raw and (name := _name(raw))])
+    return tuple((facet, name) for facet, raw in pairs if (name := _name(raw)))
 
 
 def _name(raw: bytes) -> str:
-    """Short ones repeat."""
-    return (_remembered_name if len(raw) < 256 else _remembered_name.__wrapped__)(raw)
-
-
-@lru_cache(1024)
-def _remembered_name(raw: bytes) -> str:
     try:
         return label(unpacked(raw) or "")
     except DecodeError:
@@ -166,6 +164,7 @@ def count_spans(share: Share, ended: Sequence[Ended], records: Records, *, as_ta
             call |= m.timing([(span.end_ns - span.start_ns) // 1000])
             for facet, value in records.facets[span.record]:
                 merge(cells[minute, facet, value], call)
+    take_turns = {agent for _, kind, _, agent, *_ in alike if kind == _AGENT}
     for (minute, kind, root, agent, name, status, counted), some in alike.items():
         cell = _usage(some) if counted else {}
         cell[WEIGHT] = count = len(some)
@@ -179,7 +178,8 @@ def count_spans(share: Share, ended: Sequence[Ended], records: Records, *, as_ta
             cell[m.TASKS], cell[m.COMPLETED] = count, count if status == _OK else 0
         timed = cell if status == _CANCELLED else cell | m.timing(_micros(some))
         merge(cells[minute, ALL, ""], timed if root else cell)
-        merge(cells[minute, AGENT, agent], timed if root or kind == _AGENT else cell)
+        is_turn = kind == _AGENT or (root and agent not in take_turns)
+        merge(cells[minute, AGENT, agent], timed if is_turn else cell)
         if is_call or counted:
             merge(cells[minute, TOOL if kind == _TOOL else MODEL, name], timed if is_call else cell)
     for span in first_failures(ended):

@@ -147,13 +147,15 @@ def _tool_value(value: Any) -> Any:
 
 
 def _read_other(recorded: Recorded, content: Content) -> None:
-    given, made = _from_events(recorded)
+    given, made = _from_events(recorded) if recorded.notes else ([], [])
     content.input, content.arguments = _words_or_value(recorded.first(dialects.INPUT), "user")
     content.output, content.result = _words_or_value(recorded.first(dialects.OUTPUT), "assistant")
     content.input, content.output = content.input or given, content.output or made
 
 
 def _words_or_value(value: Any, role: Role) -> tuple[list[Message], Any]:
+    if value is None:
+        return [], None
     value = payload(value)
     if isinstance(value, str):
         return [Message(role, parts(value))] if value else [], None
@@ -167,16 +169,19 @@ def _all_parts(conversation: Iterable[Message]) -> Iterator[Part]:
 
 def words(conversation: Iterable[Message]) -> str:
     """Only what was said: no reasoning, tool calls or results."""
-    return "\n".join(part.text for part in _all_parts(conversation) if isinstance(part, Text))
+    said = [part.text for each in conversation for part in each.parts if isinstance(part, Text)]
+    return "\n".join(said)
 
 
 def title(raw: bytes, logs: Iterable[bytes] = ()) -> str:
     """What the user asked for in this span, on one line; empty if it does not say."""
     recorded = Recorded(raw, logs)
     given = _words_or_value(recorded.first(dialects.INPUT), "user")[0] or _from_events(recorded)[0]
-    asked = (words([message]) for message in given if message.role == "user")
-    request = next((text for text in asked if text.strip()), "").removeprefix("New task:\n")
-    return label(" ".join(request[: MAX_TITLE * 20].split()), MAX_TITLE)
+    for message in given:
+        if message.role == "user" and (request := words([message])).strip():
+            start = request.removeprefix("New task:\n")[: MAX_TITLE * 20]
+            return label(" ".join(start.split()), MAX_TITLE)
+    return ""
 
 
 def search_texts(content: Content) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from urllib.parse import unquote
 
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
+from starlette.requests import ClientDisconnect, HTTPConnection
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from pilothouse.model.a2a import A2AError, Code, Failure
@@ -29,20 +29,20 @@ def bearer(headers: Mapping[str, str]) -> str:
 class RelayRoutes:
     """Middleware. Paths must still be percent-encoded, and bodies already bounded."""
 
-    def __init__(self, app: ASGIApp, relay_of: Callable[[Request], Relay]) -> None:
+    def __init__(self, app: ASGIApp, relay_of: Callable[[HTTPConnection], Relay]) -> None:
         self._app, self._relay_of = app, relay_of
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         route = _ROUTE.fullmatch(scope["path"]) if scope["type"] == "http" else None
         if not route:
             return await self._app(scope, receive, send)
-        request, reply = Request(scope, receive), Reply(receive, send)
+        reply = Reply(receive, send)
         headers = {
             name.decode(): text
             for name, value in scope["headers"]
             if (text := value.decode("latin-1")).isascii() and text.isprintable()
         }
-        relay, peer_id = self._relay_of(request), unquote(route[1])
+        relay, peer_id = self._relay_of(HTTPConnection(scope)), unquote(route[1])
         try:
             await relay.catch_up()
         except Unavailable:
@@ -57,7 +57,7 @@ class RelayRoutes:
             return await reply.error(None, A2AError(Code.TOKEN, _NO_TOKEN), 401)
         try:
             async with asyncio.timeout(_UPLOAD_SECONDS):
-                call = envelope(await request.body())
+                call = envelope(await _body(receive))
         except A2AError as error:
             return await reply.error(None, error)
         except HTTPException as error:
@@ -69,6 +69,15 @@ class RelayRoutes:
         except asyncio.CancelledError:  # The server is stopping, and this is its task's top.
             await reply.error(call.id, A2AError(Code.WITHHELD, "The relay stopped."))
             return await reply.end()
+
+
+async def _body(receive: Receive) -> bytes:
+    chunks = []
+    while (message := await receive())["type"] == "http.request":
+        chunks.append(message.get("body", b""))
+        if not message.get("more_body"):
+            return b"".join(chunks)
+    raise ClientDisconnect
 
 
 async def _card(relay: Relay, peer_id: str, own_url: str, reply: Reply) -> None:

@@ -15,7 +15,7 @@ from pilothouse.store.errors import Unavailable
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
-_GATHER_SECONDS = 0.1
+_GATHER_SECONDS = 0.25
 #: The oldest are forgotten each time that this many more have been stored.
 _TRIM_EVERY = MAX_TASKS // 10
 

@@ -13,7 +13,8 @@ from pilothouse.store.state import RELAYED_PEER
 
 log = logging.getLogger(__name__)
 
-_GATHER_SECONDS = 0.1
+#: Under a burst it gathers for longer, since a batch rewrites each of its sessions' rows.
+_GATHER_SECONDS, _BURST_SECONDS = 0.1, 0.25
 #: Characters of finished exchanges that may wait to be stored. Past it, they are dropped.
 _MAX_WAITING = 64 * 2**20
 _BATCH = 512
@@ -47,10 +48,11 @@ class Recording:
     async def step(self) -> None:
         await self._wake.wait()
         await asyncio.sleep(_GATHER_SECONDS)
-        burst = len(self._exchanges) >= _BURST
+        if burst := len(self._exchanges) >= _BURST:
+            await asyncio.sleep(_BURST_SECONDS - _GATHER_SECONDS)
         await self.flush()
         if burst:
-            self._intake.burst(4 * _GATHER_SECONDS)
+            self._intake.burst(2 * _BURST_SECONDS)
 
     async def flush(self) -> None:
         """Raises `Unavailable`, and keeps what it could not store."""
