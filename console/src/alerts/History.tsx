@@ -66,9 +66,7 @@ function Entry({ alert }: { alert: Schema["Alert"] }) {
             {alert.session_title}
           </Link>
         ) : (
-          <Link to={withParams("/sessions", { agent: alert.agent, until })}>
-            The sessions until then
-          </Link>
+          <Link to={withParams("/sessions", { agent: alert.agent, until })}>See the sessions</Link>
         )}
         {alert.detail && <p className="clamp">{alert.detail}</p>}
         {alert.outcome && <p className="alert-outcome">{alert.outcome}</p>}

@@ -29,8 +29,10 @@ const PERIODS = {
 const CHIPS = ["agent", "label", "model", "tool", "having", "since", "until"] as const;
 
 function chipText(name: string, values: string[]): string {
+  if (name === "having")
+    return values[0].replace(/^(\w+):/, (_, kind: string) => `${label(kind)}: `);
   const time = name === "since" || name === "until" ? Date.parse(values[0]) : NaN;
-  return Number.isNaN(time) ? values.join(", ") : dateTime(time);
+  return `${label(name)}: ${Number.isNaN(time) ? values.join(", ") : dateTime(time)}`;
 }
 
 export function SessionsPage() {
@@ -91,7 +93,7 @@ export function SessionsPage() {
             label="Remove this filter"
             onClick={() => setParams({ [name]: null })}
           >
-            {label(name)}: {chipText(name, params.getAll(name))}
+            {chipText(name, params.getAll(name))}
           </Button>
         ))}
       </div>

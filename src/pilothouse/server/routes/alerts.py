@@ -8,6 +8,7 @@ from sqlalchemy import Row, Table, delete, func, insert, select, update
 
 from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
+from pilothouse.server.access.auditing import mention
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.parameters import Limit, Offset
 from pilothouse.server.services import Server, Services
@@ -63,7 +64,8 @@ async def replace_rule(server: Server, author: Author, rule_id: str, body: Rule)
 @router.delete(RULES + "/{rule_id:id}", status_code=204)
 async def delete_rule(server: Server, rule_id: str) -> None:
     """Its history stays."""
-    await server.store.write(partial(remove, table=alert_rules, id=rule_id), urgent=True)
+    row = await server.store.write(partial(remove, table=alert_rules, id=rule_id), urgent=True)
+    mention(rule_view(row).rule.name)
 
 
 @router.get(DESTINATIONS)
@@ -83,12 +85,15 @@ def create(write: Write, table: Table, values: dict[str, Any]) -> Row[Any]:
     return alerts.get(write.db, table, id)
 
 
-def remove(write: Write, table: Table, id: str) -> None:
-    write.db.execute(delete(table).where(table.c.key == alerts.get(write.db, table, id).key))
+def remove(write: Write, table: Table, id: str) -> Row[Any]:
+    row = alerts.get(write.db, table, id)
+    write.db.execute(delete(table).where(table.c.key == row.key))
+    return row
 
 
 async def _save(server: Services, rule_id: str | None, rule: Rule, author: str) -> RuleView:
     rule.name = server.intake.masker.text(rule.name)[:100]
+    mention(rule.name, rule.when, rule.action, None if rule.enabled else "off")
 
     def job(write: Write) -> Row[Any]:
         known = {row.id for row in alerts.everything(write.db, destinations)}

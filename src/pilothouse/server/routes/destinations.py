@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict, Field
 from sqlalchemy import update
 
+from pilothouse.server.access.auditing import mention
 from pilothouse.server.alerts import senders
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.alerts import DESTINATIONS, create, remove
@@ -47,6 +48,7 @@ async def add_destination(server: Server, body: DestinationRequest) -> NewDestin
     kind, hint = await asyncio.to_thread(senders.examine, body.url)
     secret = senders.new_secret() if kind == senders.WEBHOOK else ""
     name = server.intake.masker.text(body.name)
+    mention(name, hint)
     values = {"name": name, "url": body.url, "kind": kind, "hint": hint, "secret": secret}
     row = await server.store.write(partial(create, table=destinations, values=values), urgent=True)
     return NewDestination(**dict(destination_view(row)), secret=secret or None)
@@ -56,15 +58,16 @@ async def add_destination(server: Server, body: DestinationRequest) -> NewDestin
 async def delete_destination(server: Server, destination_id: str) -> None:
     """Rules that used it go on without it."""
 
-    def job(write: Write) -> None:
-        remove(write, destinations, destination_id)
+    def job(write: Write) -> str:
+        name: str = remove(write, destinations, destination_id).name
         for row in alerts.everything(write.db, alert_rules):
             rule = Rule.model_validate_json(row.rule)
             rule.destinations = [id for id in rule.destinations if id != destination_id]
             revised = update(alert_rules).where(alert_rules.c.key == row.key)
             write.db.execute(revised.values(rule=rule.model_dump_json()))
+        return name
 
-    await server.store.write(job, urgent=True)
+    mention(await server.store.write(job, urgent=True))
 
 
 @router.post(DESTINATIONS + "/{destination_id:id}/test")
