@@ -65,9 +65,10 @@ def test_a_revision_shows_live_with_its_diff_and_cause_and_a_task_is_rewound(pag
 
 def test_a_thousand_tasks_open_on_the_one_that_runs(page, server):
     chain = ">".join(f"t{n}" for n in range(1000))
-    outcome = start_run(
-        server, held_at("t700", []), "Go", "big", planner=StaticPlanner(plan(chain))
-    )
+    started, planner = [], StaticPlanner(plan(chain))
+    outcome = start_run(server, held_at("t700", started), "Go", "big", planner=planner)
+    until(lambda: "t700" in started)
+    page.emulate_media(reduced_motion="reduce")  # With no GPU, animation starves a busy machine.
     page.goto("/sessions/big?view=plan")
     graph = page.get_by_role("group", name="Task graph")
     expect(graph.get_by_role("button", name="Running t700")).to_be_in_viewport()

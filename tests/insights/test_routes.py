@@ -9,7 +9,7 @@ import pytest
 import pilothouse
 from tests.support.activity import turn
 from tests.support.server import session_path
-from tests.support.traces import request, span
+from tests.support.traces import START, request, span
 from tests.support.waiting import eventually, until
 
 
@@ -71,6 +71,24 @@ async def test_a_run_gives_its_tasks_its_drift_and_its_waits(server):
     [wait] = [span for span in server.spans("waits") if span["kind"] == "human"]
     assert (found["tasks"], found["completion_rate"], found["drift"]) == (1, 1, 1)
     assert found["wait_ms"] == pytest.approx(wait["end"] - wait["start"], abs=0.01)
+
+
+def test_the_run_around_an_agents_turns_is_not_one_of_them(server):
+    def times(start, end):
+        return {
+            "start_time_unix_nano": START + start * 10**9,
+            "end_time_unix_nano": START + end * 10**9,
+        }
+
+    own = {"trace_id": b"around the turns"}
+    agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "solo"}
+    turns = [span(n + 2, 1, agent, **own, **times(n, n + 1)) for n in range(4)]
+    server.send_traces(
+        request(span(1, **own, **times(0, 4)), *turns, resource={"service.name": "solo"})
+    )
+    found = groups(server)["solo"]
+    assert (found["timed"], found["mean_ms"]) == (4, 1000)
+    assert groups(server, by="label:service.name")["solo"]["mean_ms"] == 4000
 
 
 def test_spans_are_grouped_by_the_role_that_they_state(server):
