@@ -10,8 +10,11 @@ import { FlowDiagram, type Picking } from "./FlowDiagram";
 
 type Flow = Schema["Flow"];
 
+/** It comes as text only if a `format` asks for that. */
 export const fetchFlow = (session_id: string) =>
-  unwrap(api.GET("/api/v1/flows/{session_id}", { params: { path: { session_id } } }));
+  unwrap(
+    api.GET("/api/v1/flows/{session_id}", { params: { path: { session_id } } }),
+  ) as Promise<Flow>;
 
 const MODES = [
   ["steps", "Steps"],
