@@ -29,6 +29,7 @@ def test_with_no_agent_a_launch_says_what_to_do(server):
     assert (reply.status, "--agent" in reply.json()["detail"]) == (409, True)
     reply = server.request("POST", "/api/v1/launches", {"prompt": "Hello"})
     assert (reply.status, "pilothouse worker" in reply.json()["detail"]) == (409, True)
+    assert server.request("POST", "/api/v1/demo/start", {}).status == 404
 
 
 def test_a_killed_workers_tasks_are_lost_and_follow_their_retries(server, tmp_path):

@@ -30,7 +30,7 @@ def busy(server, tmp_path):
 
 
 def test_a_prompt_goes_to_the_first_agent_and_a_session_is_a_conversation(server):
-    first = launch(server, "say one", labels={"customer": "7"})
+    first = launch(server, "say one", session_id="a/\0b", labels={"customer": "7"})
     assert ended(server, first)["output"] == "one"
     second = launch(server, "say two", session_id=first["session_id"])
     assert ended(server, second)["output"] == "one two"

@@ -2,15 +2,18 @@
 
 from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 from pilothouse.model.errors import InvalidPlan
 from pilothouse.model.plan import Plan, Task, TaskEdge
 from pilothouse.model.text import clean, shorten, suggestion
+from pilothouse.otlp.values import label
 
 MAX_TASKS = 10_000
 
 Name = Annotated[str, Field(max_length=200)]
+#: As the store will know it.
+SessionId = Annotated[Name, AfterValidator(lambda given: label(given, 200))]
 Words = Annotated[str, Field(max_length=1_000_000)]
 Priority = Annotated[int, Field(ge=-(10**6), le=10**6)]
 Retries = Annotated[int, Field(ge=0, le=100)]
@@ -82,7 +85,7 @@ class Order(Fields):
     budget: Limits = Limits()
     labels: dict[Name, Name] = Field(default={}, max_length=100)
     #: Continues that session's conversation.
-    session_id: Name = ""
+    session_id: SessionId = ""
 
     @model_validator(mode="after")
     def _has_work(self) -> Self:

@@ -30,7 +30,7 @@ from pilothouse.views import stream
 from pilothouse.views.controls import ApprovalView, approval_view
 from pilothouse.views.shape import Shape
 from pilothouse.views.stream import AgentMessage, StreamStatus, Turn
-from pilothouse.workers.order import Fields, Name, Order, Words
+from pilothouse.workers.order import Fields, Name, Order, SessionId, Words
 
 router = APIRouter(tags=["Agent stream"])
 
@@ -39,13 +39,13 @@ _YES, _NO = re.compile(r"y(es)?[.!]*", re.IGNORECASE), re.compile(r"no?[.!]*", r
 
 class Prompt(Fields):
     prompt: Words = Field(min_length=1)
-    session_id: Name = ""
+    session_id: SessionId = ""
 
 
 class Feedback(Fields):
     agent: Name = Field(min_length=1)
     feedback: str = Field(min_length=1)
-    session_id: Name = ""
+    session_id: SessionId = ""
 
 
 class Said(Shape):
