@@ -92,13 +92,14 @@ class Services:
 
 
 def _needs_account(settings: Settings) -> str:
+    hint = ""
     if not isinstance(database := settings.database, Path):
-        place = ["--db", str(database)]  # It leaves out the password.
+        place, hint = ["--db", str(database)], ", with the database's password in PGPASSWORD"
     else:
         place = ["--db", settings.db] if settings.db else ["--data", str(database.parent)]
     return (
         f"{'--public-url' if settings.public else f'--host {settings.host}'} lets other machines "
-        "in, so the server needs accounts. Make the first one:\n\n"
+        f"in, so the server needs accounts. Make the first one{hint}:\n\n"
         f"  pilothouse account add YOUR_NAME --role admin {shlex.join(place)}"
     )
 
