@@ -135,7 +135,8 @@ def test_a_frozen_launcher_is_replaced_and_so_is_the_worker_that_replaced_it(sce
     scene.recovered()
     launcher.process.send_signal(signal.SIGCONT)
     launcher.wait_for("taken over by a worker")
-    first.kill()
+    first.process.terminate()
+    assert first.process.wait(60) == 0
     second = scene.worker()
     scene.release("b-start")
 

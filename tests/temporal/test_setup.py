@@ -74,6 +74,20 @@ async def test_each_task_goes_to_its_assignees_queue_and_one_with_no_worker_says
     assert advice in caplog.text
 
 
+async def test_an_agent_that_routes_its_own_work_is_invoked_once_with_the_users_words(temporal):
+    def shout(state):
+        return {"messages": [("ai", state["messages"][-1].text.upper())]}
+
+    graphs = pytest.importorskip("langgraph.graph")
+    graph = graphs.StateGraph(graphs.MessagesState).add_node(shout).set_entry_point("shout")
+    planner = pilothouse.LLMPlanner(lambda *prompts: '{"tasks": [{"id": "a"}, {"id": "b"}]}')
+    rig = TemporalRig(temporal.address, graph.compile(), planner=planner)
+    outcome = await rig.start("hello")
+    assert (outcome.output, outcome.session.invocations) == ("HELLO", 1)
+    assert "shout" in {span.agent for span in rig.spans.values()}
+    assert "can't be sent to a worker: config" in (await rig.start(config={})).reason
+
+
 async def test_terminating_the_workflow_cancels_the_run(temporal):
     rig = TemporalRig(temporal.address, lambda _: asyncio.sleep(60), temporal={"lost_after": 4})
     running = rig.start(session_id="s")

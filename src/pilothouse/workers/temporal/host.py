@@ -108,13 +108,12 @@ class Host:
             if self._lines:
                 self._lines.lose_all()
 
-    async def stop_if_ended(self) -> bool:
-        """Whether someone has cancelled or terminated the run's workflow."""
+    async def stop_if_ended(self) -> None:
+        """Stop the run if someone has cancelled or terminated its workflow."""
         if await self._cluster.is_open(self._plan_id) or self._run.session.finished:
-            return False
-        await self._confirm(True)
+            return
+        await self._confirm(hurry=True, ownership=True)
         self._run.stop(StopCause.CANCELLED, "Its workflow was ended in Temporal.")
-        return True
 
     async def _register(self) -> None:
         """The plan's workflow starts last, so that its standby finds all that it needs."""
@@ -145,9 +144,9 @@ class Host:
         self._duties.add(duty)
         duty.add_done_callback(ended)
 
-    async def _confirm(self, ownership: bool) -> None:
+    async def _confirm(self, *, hurry: bool, ownership: bool) -> None:
         if self._journal:
-            await self._journal.durable()
+            await self._journal.durable(hurry=hurry)
             if self._journal.broken:  # A tool that was let through is on no record.
                 raise asyncio.CancelledError
         try:
@@ -173,7 +172,7 @@ class Host:
                         scheduler.give_up_waiting()
 
     async def _close(self) -> None:
-        if self._left or not self._journal:
+        if self._left or not self._volumes.begun:
             return
         closing = asyncio.create_task(self._wind_up())
         self._duties.add(closing)

@@ -6,14 +6,13 @@ that this owner then uses again.
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
-from temporalio.service import RPCError
-
 from pilothouse.client import ConsoleSink
 from pilothouse.model.control import ControlMessage, ControlState
-from pilothouse.model.errors import JournalError, StopCause
+from pilothouse.model.errors import JournalError, StopCause, describe
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.runtime.channel import Report
@@ -22,12 +21,14 @@ from pilothouse.runtime.waiting import promise
 from pilothouse.workers.protocol import Message
 from pilothouse.workers.temporal.charter import Charter
 from pilothouse.workers.temporal.record import Record
-from pilothouse.workers.temporal.volumes import Volumes
+from pilothouse.workers.temporal.volumes import Deposed, Volumes
 
 #: An entry's first byte says what it is.
 _CHARTER, _EVENT, _SPAN = b"c", b"e", b"s"
 #: Spans are kept only so that the next owner can end them, which needs no long attribute.
 _ATTRIBUTE_LENGTH = 2000
+#: How long events that hold nothing up wait for others, since a write costs Temporal milliseconds.
+_LINGER_SECONDS = 0.05
 
 
 class _Span(Message):
@@ -66,7 +67,8 @@ class Journal:
 
     def __init__(self, run: Run, record: Record, volumes: Volumes) -> None:
         self._run, self._record, self._volumes = run, record, volumes
-        self._loop, self._written = asyncio.get_running_loop(), asyncio.Event()
+        self._loop = asyncio.get_running_loop()
+        self._written, self._hurried = asyncio.Event(), asyncio.Event()
         #: What to do once the events so far are stored.
         self._then: list[Callable[[], object]] = []
         self._storing = False
@@ -85,17 +87,18 @@ class Journal:
         for console in self.consoles:
             console.control.attach(self)
 
-    async def durable(self) -> None:
+    async def durable(self, *, hurry: bool = True) -> None:
         """Until all the events so far are stored, or the run has been stopped for want of that."""
         if self._record.events or self._storing:
             stored = promise()
-            self._after(partial(stored.set_result, None))
+            self._after(partial(stored.set_result, None), hurry=hurry)
             await asyncio.wrap_future(stored)
 
     async def keep(self) -> None:
         """Raises `Deposed`."""
         while True:
             self._written.clear()
+            self._hurried.clear()
             with self._run.lock:
                 events, self._record.events = self._record.events, []
                 then, self._then = self._then, []
@@ -109,6 +112,9 @@ class Journal:
                 action()
             self._show([event for event in events if _is_last(event)])
             await self._written.wait()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LINGER_SECONDS):
+                    await self._hurried.wait()
 
     def abandon(self) -> None:
         """The run is another's, or nobody's. Whatever this copy of it still does goes unseen."""
@@ -143,18 +149,22 @@ class Journal:
         try:
             if entries and not self.broken:
                 await self._volumes.append(entries)
-        except (RPCError, JournalError) as error:
+        except Deposed:
+            raise
+        except Exception as error:
             self.broken = True
-            self._run.stop(StopCause.JOURNAL, f"Temporal refused the run's journal: {error}")
+            self._run.stop(StopCause.JOURNAL, f"Can't write the journal: {describe(error)}")
 
-    def _after(self, action: Callable[[], object]) -> None:
+    def _after(self, action: Callable[[], object], *, hurry: bool = True) -> None:
         with self._run.lock:
             self._then.append(action)
-        self._wake()
+        self._wake(hurry)
 
-    def _wake(self) -> None:
-        if not self._loop.is_closed():
+    def _wake(self, hurry: bool = False) -> None:
+        with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(self._written.set)
+            if hurry:
+                self._loop.call_soon_threadsafe(self._hurried.set)
 
     def _show(self, events: list[Event]) -> None:
         for event in events:

@@ -15,6 +15,7 @@ from pilothouse.workers.temporal.charter import Charter
 from pilothouse.workers.temporal.cluster import RETRY_SECONDS, Cluster, Unreachable
 from pilothouse.workers.temporal.executor import TemporalExecutor
 from pilothouse.workers.temporal.host import Host
+from pilothouse.workers.temporal.planning import planner_for
 from pilothouse.workers.temporal.switchboard import Switchboard
 from pilothouse.workers.temporal.volumes import Volumes
 
@@ -44,6 +45,7 @@ async def launch(
         run.stop(StopCause.ERROR, f"Options of run() can't be sent to a worker: {options}.")
     if session.stop_cause:
         return await conduct(job, goals, executor)
+    job.planner = planner_for(job.traits, job.planner)
     volumes = Volumes(cluster, names.plan_id(session.id, run.id))
     host = Host(cluster, job, Charter.of(job, executor), record, volumes)
     try:

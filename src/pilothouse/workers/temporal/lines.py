@@ -1,8 +1,8 @@
 """The owner's end of each task's line."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from typing import Protocol
 
 from pilothouse.workers.pool import Worker
 from pilothouse.workers.protocol import About, Assignment, Message, read_from_worker
@@ -55,15 +55,18 @@ class _Line:
             self.hear(data)
 
 
-class Lines:
-    """`confirm` waits for the journal and, given True, makes sure that the run is still ours."""
+class Confirm(Protocol):
+    async def __call__(self, *, hurry: bool, ownership: bool) -> None:
+        """Wait for the journal and, if asked, make sure that the run is still ours."""
 
+
+class Lines:
     def __init__(
         self,
         scheduler: TemporalScheduler,
         epoch: int,
         beat: float,
-        confirm: Callable[[bool], Awaitable[None]],
+        confirm: Confirm,
     ) -> None:
         self._scheduler, self._epoch, self._beat, self._confirm = scheduler, epoch, beat, confirm
         self._lines: dict[str, _Line] = {}
@@ -93,7 +96,9 @@ class Lines:
         answer.offset, answer.received = line.outbox.offset, line.inbox.received
         answer.kept = answer.received if line.early is None else 0
         answer.attempt, answer.over, chunk = line.attempt, line.over, line.outbox.chunk()
-        await self._confirm(line.over and not line.agent)
+        # To turn a worker away uses up its ticket, which only the run's real owner may do.
+        refused = line.over and not line.agent
+        await self._confirm(hurry=refused or not line.over, ownership=refused)
         return answer.encode(), chunk
 
     def beat(self) -> None:

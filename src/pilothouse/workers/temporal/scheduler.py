@@ -188,12 +188,11 @@ class TemporalScheduler(QueueingScheduler):
         self._leftovers = [span for span in self._leftovers if not chosen(span)]
 
     def _ended(self, attempt: Attempt) -> None:
-        self._last = agent = self._given.pop(attempt.task.id)
         super()._ended(attempt)
-        agent.on_end()
+        self._given.pop(attempt.task.id).on_end()
 
     def _retry_or_fail(self, attempt: Attempt) -> None:
-        if self._last.lost:
+        if self._given[attempt.task.id].lost:
             self._requeue_lost(attempt.task, attempt.reason)
         else:
             super()._retry_or_fail(attempt)

@@ -19,6 +19,7 @@ from pilothouse.runtime.wiring import Wiring
 from pilothouse.workers.temporal import journal
 from pilothouse.workers.temporal.cluster import Cluster
 from pilothouse.workers.temporal.host import Host
+from pilothouse.workers.temporal.planning import planner_for
 from pilothouse.workers.temporal.record import Record
 from pilothouse.workers.temporal.switchboard import Closed, Switchboard
 from pilothouse.workers.temporal.volumes import Deposed, Volumes
@@ -87,7 +88,7 @@ class Standby:
                 run=run,
                 agent=runner.agent,
                 traits=AgentTraits(),
-                planner=runner.planner,
+                planner=planner_for(runner.traits, runner.planner),
                 tools=(),
                 max_task_invocations=charter.max_task_invocations,
             )

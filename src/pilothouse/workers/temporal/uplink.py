@@ -31,7 +31,8 @@ class Uplink:
         self._epoch: int | None
         self._attempt = 0
         self._assignment: Assignment | None = None
-        self._done = False
+        #: The agent has given its last word, which the owner may not have yet.
+        self.done = asyncio.Event()
         #: What no owner has stored yet, each with where it ends in the stream.
         self._unkept: deque[tuple[int, protocol.FromWorker]] = deque()
         #: What a new owner must be told of, besides that.
@@ -74,7 +75,7 @@ class Uplink:
     async def _take_turn(self) -> bool:
         """True when the attempt is over."""
         self._news.clear()
-        expects = bool(self._requests or self._done or not self._assignment)
+        expects = bool(self._requests or self.done.is_set() or not self._assignment)
         if not (self._outbox or expects):
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._news.wait(), _QUIET_SECONDS)
@@ -125,7 +126,7 @@ class Uplink:
             case protocol.Withdraw():
                 self._requests.pop(message.number, None)
             case Done():
-                self._done = True
+                self.done.set()
                 self._requests.clear()
         end = self._outbox.add(data)
         if not isinstance(message, Request):

@@ -32,6 +32,10 @@ class Volumes:
         #: So that this writer's own next volume is not taken for another's.
         self._turning = asyncio.Lock()
 
+    @property
+    def begun(self) -> bool:
+        return self._number >= 0
+
     async def create(self) -> None:
         await self._open_next()
 

@@ -29,6 +29,8 @@ from pilothouse.workers.worker import Shift
 
 #: Standing by costs a call every few seconds, so a worker can do it for many runs.
 _STANDBY_SLOTS = 1000
+#: How long a worker that is stopping tries to tell the owners of its tasks how those ended.
+_PARTING_SECONDS = 5
 
 
 async def work_on(
@@ -69,6 +71,7 @@ class TemporalWorker:
         self._assignees = assignees
         self._standby = Standby(cluster, runner, console)
         self._slots = asyncio.Semaphore(offer.slots)
+        self._lines: set[asyncio.Task[None]] = set()
         self._agent_loop = asyncio.get_running_loop()
 
     async def serve(self, on_call: Callable[[], object]) -> None:
@@ -102,6 +105,8 @@ class TemporalWorker:
         await asyncio.wait([asyncio.ensure_future(stop()), *polling], return_when="FIRST_COMPLETED")
         announcing.cancel()
         await asyncio.gather(*polling, *(worker.shutdown() for worker in workers))
+        if self._lines:
+            await asyncio.wait(self._lines, timeout=_PARTING_SECONDS)
 
     async def _announce(self, on_call: Callable[[], object]) -> None:
         for assignee in self._assignees:
@@ -130,8 +135,20 @@ class TemporalWorker:
         async with _heartbeats(ticket.lost_after), self._slots:
             uplink = Uplink(Switchboard(self._cluster, ticket.plan_id), ticket, offer)
             shift = asyncio.run_coroutine_threadsafe(self._work(offer, uplink), self._agent_loop)
-            await uplink.run()
-            await asyncio.wrap_future(shift)  # Work that was told to stop keeps its slot.
+            line, done = asyncio.create_task(uplink.run()), asyncio.create_task(uplink.done.wait())
+            self._lines.add(line)
+            line.add_done_callback(self._lines.discard)
+            try:
+                # The slot is free once the agent is. Its result gets to the owner meanwhile.
+                await asyncio.wait([line, done], return_when="FIRST_COMPLETED")
+                if line.done():
+                    line.result()
+                    await asyncio.wrap_future(shift)  # Work that was told to stop keeps its slot.
+            except asyncio.CancelledError:
+                line.cancel()
+                raise
+            finally:
+                done.cancel()
 
     async def _work(self, offer: Offer, uplink: Uplink) -> None:
         await Shift(self._runner, offer, uplink).work()

@@ -62,7 +62,7 @@ class _Tasks:
         self._status = status
 
     async def _ended(self) -> None:
-        """The last tasks report to the run's owner just before they report to Temporal."""
+        """Let the last activities report, so that Temporal shows them as completed."""
         with suppress(TimeoutError):
             await workflow.wait_condition(lambda: not self._open, timeout=1)
 
