@@ -262,8 +262,9 @@ class Agents:
 
     async def _record(self, connection: Connection) -> None:
         """Receipts that come together, as `delivered` and `applied` mostly do, take one write."""
-        # Whoever sees `applied` should see its effect too.
-        if connection.events_stored:
+        if connection.sent:  # No bulk write is to slip in between its events and this.
+            self._intake.give_way()
+        if connection.events_stored:  # Whoever sees `applied` should see its effect too.
             await connection.events_stored.wait()
         said, connection.receipts = connection.receipts, []
         job = partial(controls.record, said=said, sender=connection.caller.sender)
