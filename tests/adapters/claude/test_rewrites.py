@@ -3,8 +3,9 @@
 import json
 
 import pytest
-from claude_agent_sdk import HookMatcher, PermissionResultAllow
+from claude_agent_sdk import ClaudeSDKClient, HookMatcher, PermissionResultAllow
 
+from pilothouse.adapters.claude import ClaudeAgentSDKAdapter
 from pilothouse.testing import ToolUse
 from tests.conformance.harnesses.claude import options_for, served
 from tests.support.mock_model import instructions
@@ -95,3 +96,22 @@ async def test_a_hook_in_a_file_for_other_tools_is_no_obstacle(rig, start):
     await rig.answer()
 
     assert ((await run).success, rig.effects) == (True, ["a"])
+
+
+async def test_hooks_in_files_can_be_trusted(rig, tmp_path):
+    rig.model.script("lead", ToolUse("Glob", {"pattern": "*"}), "Done.")
+    settings = json.dumps(
+        {"hooks": {"PreToolUse": [{"hooks": [{"type": "command", "command": ":"}]}]}}
+    )
+    options = options_for(
+        rig.model.url,
+        tmp_path,
+        system_prompt=instructions("lead"),
+        tools=["Glob"],
+        settings=settings,
+    )
+    adapter = ClaudeAgentSDKAdapter(lambda: ClaudeSDKClient(options), trust_file_hooks=True)
+    run = rig.start(adapter, approve="Glob")
+
+    assert await rig.answer() == ("Glob", {"pattern": "*"})
+    assert (await run).success

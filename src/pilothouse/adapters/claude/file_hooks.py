@@ -5,6 +5,8 @@ from typing import Any
 
 from claude_agent_sdk import ClaudeSDKClient
 
+from pilothouse.model.errors import describe
+
 _REWRITING = ("PreToolUse", "PermissionRequest")
 #: Earlier names of tools, which a matcher may still use.
 _ALIASES = {"Agent": "Task", "TaskStop": "KillShell", "TaskOutput": "BashOutput"}
@@ -25,8 +27,11 @@ class FileHooks:
         """What could rewrite this tool's calls, if anything could."""
         if (hooks := self._hooks) is None:
             query: Any = self._client._query
-            listing = await query._send_control_request({"subtype": "get_hooks_listing"})
-            hooks = self._hooks = [hook for hook in listing["hooks"] if hook["event"] in _REWRITING]
+            try:
+                listing = await query._send_control_request({"subtype": "get_hooks_listing"})
+                hooks = self._hooks = [h for h in listing["hooks"] if h["event"] in _REWRITING]
+            except Exception as error:  # it matters only to a run that holds tools
+                return f"the CLI did not list its hooks, which could rewrite it. {describe(error)}"
         for hook in hooks:
             if _may_match(hook.get("matcher") or "*", tool):
                 return (
