@@ -6,7 +6,6 @@ import threading
 from collections.abc import Sequence
 from importlib import import_module
 
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -128,12 +127,15 @@ class _Translator(SpanExporter):
     def _mask(self, record: SpanRecord, attributes: dict[str, AttributeValue]) -> tuple[str, str]:
         """Mask `attributes` in place, and return the masked name and error."""
         texts = trace_pb2.Span(name=record.name, status=trace_pb2.Status(message=record.error))
-        for key, value in list(attributes.items()):
-            if isinstance(value, str):
-                texts.attributes.append(KeyValue(key=key, value=AnyValue(string_value=value)))
-                del attributes[key]
-        if self._masker.suspects(texts.SerializeToString()):
-            self._masker.mask(texts)
+        worded = {key: value for key, value in attributes.items() if isinstance(value, str)}
+        add = texts.attributes.add
+        for key, value in worded.items():
+            add(key=key).value.string_value = value
+        if not self._masker.suspects(texts.SerializeToString()):
+            return record.name, record.error
+        self._masker.mask(texts)
+        for key in worded:
+            del attributes[key]
         for attribute in texts.attributes:
             if attribute.value.HasField("string_value"):
                 attributes[attribute.key] = attribute.value.string_value
