@@ -14,7 +14,7 @@ from sqlalchemy import insert, select
 from pilothouse.store import counters
 from pilothouse.store.errors import LeaseLost, Unavailable
 from pilothouse.store.location import locate
-from pilothouse.store.postgres import listener
+from pilothouse.store.postgres import database, listener, locks
 from pilothouse.store.schema import shares
 from pilothouse.store.store import Store
 from tests.support.postgres import sql
@@ -103,8 +103,8 @@ def test_a_lease_ends_with_its_connection_but_not_inside_a_checked_write(postgre
     checked, go = threading.Event(), threading.Event()
     slow = a.writer.submit(lambda w: (old.check(w), checked.set(), go.wait(30), stamp(w)))
     assert checked.wait(30)
-    locks = "FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE datname = current_database()"
-    sql(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) {locks} AND state = 'idle'")
+    held = "FROM pg_locks JOIN pg_stat_activity USING (pid) WHERE datname = current_database()"
+    sql(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) {held} AND state = 'idle'")
 
     def win_and_read():
         until(new.acquire)
@@ -112,7 +112,7 @@ def test_a_lease_ends_with_its_connection_but_not_inside_a_checked_write(postgre
 
     with ThreadPoolExecutor() as pool:
         found = pool.submit(win_and_read)
-        until(lambda: found.done() or sql(postgres_url, f"SELECT 1 {locks} AND NOT granted"))
+        until(lambda: found.done() or sql(postgres_url, f"SELECT 1 {held} AND NOT granted"))
         go.set()
     assert (found.result(), slow.exception()) == ([(1,)], None)
     with pytest.raises(LeaseLost):
@@ -149,6 +149,25 @@ def test_a_frozen_replica_loses_its_turn_and_its_leases(postgres_url, replica):
         assert frozen.stdout.read() == "Unavailable\n"
     with store.snapshot() as db:
         assert counters.read(db)["frozen"] == 0
+
+
+def test_a_silent_writer_that_no_timeout_ends_is_evicted(postgres_url, replica, monkeypatch):
+    monkeypatch.setattr(locks, "_EVICT", locks._EVICT.replace("'10s'", "'0.2s'"))
+    monkeypatch.setattr(database, "_WRITER_SETTINGS", "SET lock_timeout = '0.3s';")
+    store, silent = replica(postgres_url), replica(postgres_url)
+    with pytest.raises(Unavailable), silent.database.writing():
+        until(lambda: not store.writer.submit(stamp).exception())
+
+
+def test_no_number_is_given_out_again_after_commits_are_lost(postgres_url, replica):
+    store = replica(postgres_url)
+    assert [write(store, stamp) for _ in range(3)] == [1, 2, 3]
+    sql(postgres_url, "UPDATE counters SET value = 1; DELETE FROM shares WHERE owner > 1")
+    others = "FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+    sql(postgres_url, f"SELECT pg_terminate_backend(pid, 5000) {others}")
+    until(lambda: store.writer.version == 4)
+    assert write(store, stamp) == 5
+    assert sql(postgres_url, "SELECT owner FROM shares WHERE owner IN (2, 3)") == []
 
 
 @contextmanager

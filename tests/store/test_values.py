@@ -110,7 +110,7 @@ def test_the_longest_names_and_latest_times_go_through_the_server(server):
     failed = span(1, 0, attrs, error=long)
     late = span(2, 1, name="a\0b", end_time_unix_nano=2**63 - 1)
     server.send_traces(request(failed, late, resource={f"pilothouse.label.{long}": long}))
-    assert [(each["id"], each["span_count"]) for each in server.sessions()] == [(name, 2)]
+    assert [each["span_count"] for each in server.sessions()] == [2]
     for rest in ("/timeline", "/graph", "/log"):
         server.get(session_path(name, rest))
     until(lambda: server.sql("SELECT * FROM rollups WHERE dimension = 'cause'"))

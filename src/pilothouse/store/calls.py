@@ -3,7 +3,7 @@
 from functools import partial
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, and_, bindparam, case, func, or_, select
+from sqlalchemy import Connection, Double, and_, bindparam, case, cast, func, or_, select
 
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.store.dialect import Statement
@@ -87,6 +87,8 @@ _callee = case(
     (and_(spans.c.kind == SpanKind.LLM.value, spans.c.model != ""), spans.c.model),
     else_=spans.c.name,
 ).label("callee")
+# Whole numbers add up the same in any order, and as floats they can't overflow.
+_nanos = cast(case((spans.c.end_ns > 0, spans.c.end_ns - spans.c.start_ns), else_=0), Double)
 _SUMS = (
     of_session(
         _session,
@@ -96,11 +98,12 @@ _SUMS = (
         func.count(),
         func.count().filter(spans.c.status.in_(FAILED)),
         func.count().filter(spans.c.status.in_(OPEN)),
-        func.sum(case((spans.c.end_ns > 0, spans.c.end_ns - spans.c.start_ns), else_=0) * 1e-6),
+        func.sum(_nanos) * 1e-6,
         func.min(spans.c.start_ns),
     )
     .where(spans.c.kind.in_([SpanKind.TOOL.value, SpanKind.LLM.value]))
     .group_by(spans.c.agent, spans.c.kind, _callee)
+    .order_by(spans.c.agent, spans.c.kind, _callee)
 )
 _above = (
     of_session(_session, spans.c.trace, spans.c.span_id, spans.c.parent_id)

@@ -112,6 +112,8 @@ class Writer:
 
     def heard(self, committed: Counters) -> None:
         """Take note of what other replicas have written."""
+        if self.fault and committed[Counter.COMMITS] < self.counters[Counter.COMMITS]:
+            self.submit(lambda write: None, urgent=True)  # It will see if commits were lost.
         if time.monotonic() > self._failed_at + _FAULT_SECONDS:
             self.fault = ""
         self._announce(self._note(committed))
@@ -140,10 +142,12 @@ class Writer:
             del job  # It may hold a large request.
 
     def _commit(self, group: list[_Job], more: deque[_Job]) -> None:
-        results = []
+        results, known = [], self.counters
         try:
             with self._turn, self._database.writing() as turn:
                 write, deadline = Write(turn), time.monotonic() + GROUP_SECONDS
+                if write.counters[Counter.COMMITS] < known[Counter.COMMITS]:
+                    self._skip_lost_commits(write, known)
                 for job in group:
                     results.append(job.work(write))
                     while more and group[-1] is job and time.monotonic() < deadline:
@@ -162,6 +166,15 @@ class Writer:
             job.future.set_result(result)
         self._announce(callbacks)
 
+    def _skip_lost_commits(self, write: Write, known: Counters) -> None:
+        """Cursors and caches still hold the numbers that those gave out, so none is used again."""
+        log.warning("The database has lost its latest writes, as after a restore or a failover.")
+        self._announce(self.on_rollback)
+        for counter in (Counter.COMMITS, Counter.VERSION, Counter.KEYS, Counter.ACCESS):
+            write.set(counter, known[counter] + 1)
+        for counter in (Counter.REMOVED, Counter.APPROVALS):
+            write.set(counter, write.version)
+
     def _note(self, committed: Counters) -> list[Callable[[], None]]:
         """Returns the callbacks that are due."""
         with self._noting:
@@ -177,8 +190,7 @@ class Writer:
             callback()
 
     def _recover(self, group: list[_Job], error: Exception) -> None:
-        for callback in self.on_rollback:
-            callback()
+        self._announce(self.on_rollback)
         if isinstance(error, DatabaseFault):  # It may have committed, so nothing is run again.
             self.failed(str(error))
             for job in group:

@@ -67,8 +67,8 @@ class Find:
         self._types, key = column_types(table.primary_key), column_names(table.primary_key)
         self._sql = (
             f"SELECT found.* FROM (SELECT {_unnested(self._types)}) AS wanted ({key}), LATERAL ("
-            f"SELECT {column_names(table.c)} FROM {table.name} WHERE ({key}) = ROW(wanted.*) LIMIT 1"
-            ") AS found"
+            f"SELECT {column_names(table.c)} FROM {table.name} WHERE ({key}) = ROW(wanted.*) "
+            "LIMIT 1) AS found"
         )
 
     def run(self, db: Connection, keys: Rows) -> list[Any]:

@@ -6,7 +6,7 @@ in the order of commits, and a reader with a cursor misses nothing.
 
 import secrets
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 import psycopg
 from sqlalchemy import Connection
@@ -14,13 +14,13 @@ from sqlalchemy.exc import DBAPIError
 
 from pilothouse.store import counters, migrate, schema
 from pilothouse.store.counters import Counters
-from pilothouse.store.database import Database, Turn
+from pilothouse.store.database import Database, Turn, driver_error
 from pilothouse.store.errors import CannotOpen, DatabaseFault
 from pilothouse.store.location import PostgresUrl
 from pilothouse.store.postgres import search
 from pilothouse.store.postgres.connections import SILENCE_SECONDS, Pool, connect, said
 from pilothouse.store.postgres.listener import Listener
-from pilothouse.store.postgres.locks import AdvisoryLocks
+from pilothouse.store.postgres.locks import AdvisoryLocks, evict_silent_holder
 from pilothouse.store.postgres.names import Names
 from pilothouse.store.postgres.sizes import live_bytes
 
@@ -56,9 +56,15 @@ class Postgres(Database):
 
     @contextmanager
     def writing(self) -> Iterator[Turn]:
-        with self._writes.transaction() as db:
-            found = Counters(db.info["began"])
-            yield Turn(db, found, found.pop(""))
+        try:
+            with self._writes.transaction() as db:
+                found = Counters(db.info["began"])
+                yield Turn(db, found, found.pop(""))
+        except DatabaseFault as fault:
+            if isinstance(driver_error(fault.__cause__ or fault), psycopg.errors.LockNotAvailable):
+                with suppress(DatabaseFault, DBAPIError), self.reading() as db:
+                    evict_silent_holder(db, self._names.writing)
+            raise
 
     @contextmanager
     def altering(self) -> Iterator[Connection]:
@@ -79,6 +85,7 @@ class Postgres(Database):
             if migrate.is_current(db, self.location):
                 return
         with self.altering() as db:
+            db.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = '1min'")
             self.upgrade(db)
 
     def upgrade(self, db: Connection) -> None:

@@ -15,14 +15,22 @@ from pilothouse.store.postgres.names import Names
 
 _BEAT_SECONDS = 1.0
 _SETTINGS = f"SET idle_session_timeout = '{SILENCE_SECONDS}s'; SET lock_timeout = '5s';"
-_HELD = """
-    SELECT EXISTS (
-        SELECT FROM pg_locks
-        WHERE locktype = 'advisory' AND granted AND objsubid = 1
-            AND (classid::bigint << 32 | objid::bigint) = %s
-            AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-    )
+_HOLDER = """
+    SELECT pid FROM pg_locks
+    WHERE locktype = 'advisory' AND granted AND objsubid = 1
+        AND (classid::bigint << 32 | objid::bigint) = %s
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
 """
+_EVICT = f"""
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid IN ({_HOLDER}) AND wait_event_type = 'Client'
+        AND state_change < clock_timestamp() - interval '{SILENCE_SECONDS}s'
+"""
+
+
+def evict_silent_holder(db: Connection, key: int) -> None:
+    """PostgreSQL's own timeouts miss a client that froze halfway through sending a statement."""
+    db.exec_driver_sql(_EVICT, (key,))
 
 
 class AdvisoryLocks(Locks):
@@ -47,7 +55,7 @@ class AdvisoryLocks(Locks):
         return not free.scalar_one()
 
     def taken(self, db: Connection, name: str) -> bool:
-        return bool(db.exec_driver_sql(_HELD, (self._names.lease(name),)).scalar_one())
+        return bool(db.exec_driver_sql(_HOLDER, (self._names.lease(name),)).first())
 
     def close(self) -> None:
         self._stop.set()

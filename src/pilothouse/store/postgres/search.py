@@ -66,7 +66,7 @@ class PostgresSearch(SearchIndex):
             self.position = counters.read(db)[Counter.INDEXED]
 
     def heard(self, committed: Counters) -> None:
-        self.position = max(self.position, committed[Counter.INDEXED])
+        self.position = committed[Counter.INDEXED]
 
     def find(self, term: str, in_shard: Callable[[int], bool]) -> set[int]:
         # Another replica may have started a shard that is not known here yet.
