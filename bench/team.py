@@ -24,6 +24,7 @@ from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Batch, Hello, Presence
 from pilothouse.runtime.channel import ControlChannel
 from pilothouse.sinks.base import SpanSink
+from tests.support.postgres import Postgres
 
 AGENTS, VIEWERS = 500, 50
 #: Each agent is always in a tool call, which takes this long.
@@ -194,8 +195,8 @@ def launching(sizes: tuple[int, ...]) -> None:
     with processes.pilothouse(*hosting) as server:
         _launching(server, sizes)
     with (
-        processes.postgres() as url,
-        processes.pilothouse("--db", url) as owner,
+        Postgres(settings=()) as postgres,
+        processes.pilothouse("--db", url := postgres.database()) as owner,
         processes.pilothouse("--db", url, *hosting) as other,
     ):
         _launching(other, sizes[:1], ", owned by another replica")
