@@ -74,7 +74,10 @@ def _repeat() -> Reply:
 
 def _checked_fields(call: Call) -> Fields:
     schema = BY_NAME[call.name].parameters
-    given = orjson.loads(call.input or "{}")
+    try:
+        given = {**orjson.loads(call.input or "{}")}
+    except (ValueError, TypeError):
+        raise _Refusal("invalid_field", "The arguments must be a JSON object.") from None
     fields = {key: given[key] for key in schema["properties"] if given.get(key) not in (None, "")}
     for key in schema["required"]:
         if key not in fields:

@@ -122,7 +122,7 @@ def _events(path: Path) -> Iterator[Event]:
 
 def _torn(tail: bytes) -> bool:
     """Whether this is the start of a line of ours, and not all of it."""
-    if not tail or not _OPENING.startswith(tail[: len(_OPENING)]):
+    if not tail or b"\r" in tail or not _OPENING.startswith(tail[: len(_OPENING)]):
         return False
     try:
         orjson.loads(tail)
