@@ -14,16 +14,18 @@ from tests.support.server import Server
 
 SUITES = (
     "accounts/",
-    "cli/",
     "drift/test_on_server.py",
     "fuzz/test_api.py",
     "fuzz/test_ingest.py",
     "fuzz/test_workers.py",
     "insights/",
-    "relay/",
+    "relay/test_control.py",
+    "relay/test_processes.py",
+    "relay/test_rules.py",
     "server/",
     "store/",
-    "team/",
+    "team/test_faults.py",
+    "team/test_launches.py",
     "views/",
 )
 _TESTS = Path(__file__).parents[1]

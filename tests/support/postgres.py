@@ -24,7 +24,8 @@ from tests.support.waiting import free_port, until
 
 USER, PASSWORD = "pilot", "s3cret-pw"
 #: A crash of PostgreSQL loses nothing without these. Only a crash of the machine would.
-_QUICK = ("fsync=off", "full_page_writes=off", "shared_buffers=32MB")
+_QUICK = ("fsync=off", "full_page_writes=off", "shared_buffers=32MB", "max_wal_size=64MB")
+_MEMORY = Path("/dev/shm")
 
 
 def binaries():
@@ -39,12 +40,15 @@ class Postgres:
     def __init__(self, settings=_QUICK):
         self.bin, self.port, self.process = binaries(), free_port(), None
         self._settings = ["listen_addresses=127.0.0.1", "unix_socket_directories=", *settings]
+        self._quick = settings is _QUICK
         self._numbers, self._has_template = itertools.count(1), False
         # It refuses to run as root.
         self._user = {"user": "nobody"} if os.geteuid() == 0 else {}
 
     def __enter__(self):
-        self.folder = Path(tempfile.mkdtemp(prefix="pilothouse-postgres-"))
+        # Each database is hundreds of files, which a disk is slow to make and to delete.
+        roomy = self._quick and _MEMORY.is_dir() and shutil.disk_usage(_MEMORY).free > 2**32
+        self.folder = Path(tempfile.mkdtemp("", "pilothouse-postgres-", _MEMORY if roomy else None))
         (self.folder / "password").write_text(PASSWORD)
         if self._user:
             shutil.chown(self.folder, **self._user)
