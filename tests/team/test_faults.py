@@ -77,7 +77,8 @@ def test_only_the_connection_that_holds_an_attempt_can_end_it(server):
         assert hear(second)["raised"] == "cancelled"
         say(second, "done", assignment=fresh["id"], text="fresh")
         assert ended(server, launched)["output"] == "fresh"
-        say(second, "nonsense")
+        garbled = call | {"parent_id": "not hex"}
+        say(second, "request", assignment=fresh["id"], number=2, method="ask", call=garbled)
         with pytest.raises(ConnectionClosed, match="versions"):
             hear(second)
 

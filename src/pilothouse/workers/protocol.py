@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
 from pilothouse.model.errors import StopCause, UsageError
 from pilothouse.model.plan import Plan
@@ -55,13 +55,20 @@ class About(Message):
     assignment: str
 
 
+def _with_hex_ids(call: Call) -> Call:
+    """With any others, the run could neither record the call nor end it."""
+    for span_id in (call.id, call.parent_id):
+        bytes.fromhex(span_id)
+    return call
+
+
 class Request(About):
     """A method of `Owner` that gives something back. It gets one `Reply`."""
 
     type: Literal["request"] = "request"
     number: int
     method: Literal["admit", "guidance", "ask", "report"]
-    call: Call
+    call: Annotated[Call, AfterValidator(_with_hex_ids)]
 
 
 class Withdraw(About):
