@@ -14,6 +14,7 @@ import orjson
 from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from pydantic import TypeAdapter
 from sqlalchemy import Connection, select, update
 
 from pilothouse.ingest import findings, liveness, notes, scores
@@ -40,6 +41,7 @@ FORMAT = 1
 _LINE_BYTES = 2**19
 #: With more unreadable lines than this, it is some other kind of file.
 _MAX_BAD_LINES = 1000
+_CONTROL = TypeAdapter(ControlMessage)
 #: Protobuf raises `SystemError` for a key with half an emoji.
 _BAD_LINE = (
     ValueError,
@@ -166,7 +168,7 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
         case {"lost_trace": str(trace_id)}:
             parsed.lost[bytes.fromhex(trace_id).hex()] = int(line.get("heard_ns", 0)) % 2**63
         case {"control": {"message": message, "receipts": receipts} as control}:
-            sent = ControlMessage.from_json(orjson.dumps(message))
+            sent = _CONTROL.validate_json(orjson.dumps(message))
             times = int(control["created_ns"]) % 2**63, int(control["updated_ns"]) % 2**63
             said = [
                 (str(r["run_id"]), ControlState(r["state"]), masker.text(r["detail"]))
