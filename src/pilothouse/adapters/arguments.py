@@ -1,6 +1,9 @@
 """A tool's arguments as the tool will get them, which is how rules and people must see them.
 
 Otherwise a model could avoid an approval by writing "true" for true, or by leaving out a default.
+
+An edit is validated as the model's arguments are. Where a tool has only a JSON Schema, as in MCP,
+just its top-level fields are converted and filled.
 """
 
 from collections.abc import Callable, Iterator, Mapping

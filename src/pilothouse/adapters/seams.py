@@ -1,4 +1,8 @@
-"""Class-level wrappers, which reach the nested agents that a framework's per-run hooks miss."""
+"""Class-level wrappers, which reach the nested agents that a framework's per-run hooks miss.
+
+Outside a run they do what they did. They wrap private names, so if a version lacks one, `wrap`
+fails, and so does any run with approvals or a budget that could reach that framework.
+"""
 
 import functools
 import inspect

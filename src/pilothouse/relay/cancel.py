@@ -1,4 +1,7 @@
-"""Cancels a session's calls and remote tasks, on behalf of the peers that asked for them."""
+"""Cancels a session's calls and remote tasks, on behalf of the peers that asked for them.
+
+In protocol 0.3 a blocking send names no task, so that call is only cut.
+"""
 
 import asyncio
 from collections.abc import Coroutine

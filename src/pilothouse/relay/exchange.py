@@ -1,4 +1,9 @@
-"""One call from a sender to a peer, and its spans."""
+"""One call from a sender to a peer, and its spans.
+
+An `a2a.relay.forward` in the sender's lane holds an `a2a.task` or `a2a.task.cancel` in the
+target's. A refusal is one `a2a.relay.reject`. A read leaves spans only if it fails or shows a new
+state.
+"""
 
 import re
 import time

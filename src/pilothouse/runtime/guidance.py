@@ -1,4 +1,8 @@
-"""Steers and nudges, from when they are given until a model has read them."""
+"""Steers and nudges, from when they are given until a model has read them.
+
+If the call that took a steer fails, the next one gets it, unless it is already in that call's
+input. A function of `(prompt)` gets it in its next prompt, unless its model calls take guidance.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,7 @@
-"""An opt-in second opinion: a model that reads an agent's recent actions against its goals."""
+"""An opt-in second opinion: a model that reads an agent's recent actions against its goals.
+
+It is shown no tool results. A verdict is dropped if the task, plan or steers changed meanwhile.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Brings a run back from its journal."""
+"""Brings a run back from its journal.
+
+Spent budget and unread steers carry over, and open requests are asked afresh. A task that was
+reported complete, but whose agent had not returned, has only its summary.
+"""
 
 from collections.abc import Sequence
 from contextlib import ExitStack

@@ -1,4 +1,7 @@
-"""Turns what a planner proposes into a revision that keeps all the work that has started."""
+"""Turns what a planner proposes into a revision that keeps all the work that has started.
+
+A task that stands in for one that needed approval needs it too.
+"""
 
 from __future__ import annotations
 

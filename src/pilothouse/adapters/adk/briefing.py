@@ -1,4 +1,7 @@
-"""What is added to an agent's model requests: the plan, the reporting tools, and guidance."""
+"""What is added to an agent's model requests: the plan, the reporting tools, and guidance.
+
+An agent with a reply schema or a built-in tool gets no reporting tools.
+"""
 
 from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar

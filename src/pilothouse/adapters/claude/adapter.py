@@ -1,4 +1,8 @@
-"""Gives each task to a Claude client of its own, in the conversation of the run's session."""
+"""Gives each task to a Claude client of its own, in the conversation of the run's session.
+
+Background subagents are waited for. The CLI does not share MCP tools' schemas, so their arguments
+are shown without the server's defaults.
+"""
 
 import asyncio
 import copy

@@ -1,4 +1,7 @@
-"""The user's own hooks and `can_use_tool` can rewrite a call, and the gate must see the result."""
+"""The user's own hooks and `can_use_tool` can rewrite a call, and the gate must see the result.
+
+The new call meets the rules again, so a person may be asked twice.
+"""
 
 import asyncio
 from copy import deepcopy

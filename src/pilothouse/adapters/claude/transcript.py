@@ -1,4 +1,7 @@
-"""A subagent's transcript: the only place where the CLI gives its replies' final usage."""
+"""A subagent's transcript: the only place where the CLI gives its replies' final usage.
+
+Waiting for it adds up to 0.1 s to each of a subagent's calls.
+"""
 
 import asyncio
 from pathlib import Path

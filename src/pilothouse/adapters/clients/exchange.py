@@ -1,4 +1,8 @@
-"""One request of an instrumented client, from its admission to the last byte of its reply."""
+"""One request of an instrumented client, from its admission to the last byte of its reply.
+
+Inside a framework's model call it counts once. A streamed chat call asks for usage, and hides that
+extra chunk unless the caller asked too.
+"""
 
 import logging
 from collections.abc import Callable, Iterator, Mapping

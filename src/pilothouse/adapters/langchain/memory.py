@@ -1,4 +1,8 @@
-"""What one LangChain call of a run leaves for the later ones."""
+"""What one LangChain call of a run leaves for the later ones.
+
+A steer is saved in `messages`, before the reply that it led to. If that reply is not saved, as a
+router's often is not, the steer stays in that agent's prompts for the rest of the run.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace

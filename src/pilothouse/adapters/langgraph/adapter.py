@@ -1,4 +1,8 @@
-"""Takes a graph through one `run`, from the user's words to its answer."""
+"""Takes a graph through one `run`, from the user's words to its answer.
+
+With no checkpointer, earlier turns are passed as text, and an interrupting steer restarts the graph
+from the top.
+"""
 
 import asyncio
 from collections.abc import Mapping, Sequence

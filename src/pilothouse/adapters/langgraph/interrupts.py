@@ -1,4 +1,8 @@
-"""Puts a graph's own `interrupt()` to the operator, and turns the answer into a resume value."""
+"""Puts a graph's own `interrupt()` to the operator, and turns the answer into a resume value.
+
+An answer is text, unless it is a JSON object, list or boolean, or the interrupt has a
+`response_schema`. Declining fails the run.
+"""
 
 import asyncio
 from collections.abc import Collection, Mapping

@@ -1,6 +1,9 @@
 """Gates the SDK's built-in tools that run here, and names those that run at the provider.
 
 A call is given a gated copy, so the agent's own tools stay as they were.
+
+Refusing a computer action fails the run, since the API can't tell the model. Editing a hosted MCP
+call refuses it, and tells the model what was wanted.
 """
 
 from collections.abc import Awaitable, Callable, Mapping

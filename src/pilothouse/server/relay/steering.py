@@ -1,4 +1,7 @@
-"""Keeps the relay in step with the store: its peers, and which sessions are paused or cancelled."""
+"""Keeps the relay in step with the store: its peers, and which sessions are paused or cancelled.
+
+On PostgreSQL each call reads it first, so a removal or a pause counts on every replica at once.
+"""
 
 import asyncio
 from collections import defaultdict
