@@ -69,7 +69,7 @@ def test_a_torn_file_gives_what_came_before_the_tear(absent, connect, spool, cap
 
 @settings(max_examples=50)
 @given(payloads=st.lists(st.binary(min_size=1), min_size=1, max_size=5), data=st.data())
-def test_damage_anywhere_leaves_exactly_the_entries_before_it(tmp_path_factory, payloads, data):
+def test_damage_costs_one_entry_or_if_its_length_is_hit_the_rest(tmp_path_factory, payloads, data):
     spool, path, ends = Spool(ClientConfig(spool_dir=tmp_path_factory.mktemp("s"))), None, []
     for payload in payloads:
         path = spool.write("spans", payload, path, share=1)
@@ -77,9 +77,15 @@ def test_damage_anywhere_leaves_exactly_the_entries_before_it(tmp_path_factory, 
     spool.release()
     assert spool.read(path) == payloads
     whole, at = path.read_bytes(), data.draw(st.integers(0, ends[-1] - 1))
-    for tail in b"", bytes([whole[at] ^ 1]) + whole[at + 1 :]:
-        path.write_bytes(whole[:at] + tail)
-        assert spool.read(path) == payloads[: sum(end <= at for end in ends)]
+    hit = sum(end <= at for end in ends)
+    path.write_bytes(whole[:at])
+    assert spool.read(path) == payloads[:hit]
+    path.write_bytes(whole[:at] + bytes([whole[at] ^ 1]) + whole[at + 1 :])
+    found, after = spool.read(path), iter(payloads[hit + 1 :])
+    assert found[:hit] == payloads[:hit]
+    assert all(payload in after for payload in found[hit:])
+    if at - [0, *ends][hit] >= 4:
+        assert len(found) == len(payloads) - 1
 
 
 @settings(max_examples=60)

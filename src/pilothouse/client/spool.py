@@ -71,7 +71,7 @@ class Spool:
         return path
 
     def read(self, path: Path) -> list[bytes]:
-        """A segment's payloads, up to where a crash tore it."""
+        """A segment's payloads, but for damaged ones, up to where a crash tore it."""
         try:
             data = path.read_bytes()
         except OSError as error:
@@ -81,12 +81,13 @@ class Spool:
         while offset + _HEADER.size <= len(data):
             length, checksum = _HEADER.unpack_from(data, offset)
             payload = data[offset + _HEADER.size : offset + _HEADER.size + length]
-            if not length or len(payload) < length or zlib.crc32(payload) != checksum:
+            if not length or len(payload) < length:
                 break
-            payloads.append(payload)
+            if zlib.crc32(payload) == checksum:
+                payloads.append(payload)
             offset += _HEADER.size + length
-        if lost := len(data) - offset:
-            log.warning("Pilothouse skipped the damaged last %d bytes of %s.", lost, path)
+        if lost := len(data) - sum(_HEADER.size + len(payload) for payload in payloads):
+            log.warning("Pilothouse skipped %d damaged bytes of %s.", lost, path)
         return payloads
 
     def remove(self, path: Path) -> None:

@@ -9,14 +9,15 @@ from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 
 from pilothouse.model.prices import Prices
+from pilothouse.model.session_ids import stored_id
 from pilothouse.model.spans import Attr, SpanKind, SpanStatus
+from pilothouse.model.text import to_text
 from pilothouse.model.usage import Tokens
 from pilothouse.otlp import classify, dialects
 from pilothouse.otlp.rows import REMOTE, SpanRow
 from pilothouse.otlp.values import as_dict, first, label, unpacked
 from pilothouse.otlp.wire import Origin, ShallowSpan
 
-MAX_SESSION_ID = 2048
 #: Far above any real call, and low enough that sums of them fit 64 bits.
 MAX_COUNT = 10**11
 _MAX_TIME = 2**63 - 1
@@ -91,13 +92,13 @@ def _sender(resource: bytes) -> tuple[str, str]:
     """A resource's service, and the session that it names."""
     attributes = as_dict(Resource.FromString(resource).attributes)
     service = label(attributes.get("service.name")) or "unknown_service"
-    return service, label(first(attributes, dialects.SESSION), MAX_SESSION_ID)
+    return service, stored_id(to_text(first(attributes, dialects.SESSION)))
 
 
 _LAYOUTS = _Memo(lambda keys: _Layout(_WANTED.intersection(keys)), lambda keys: len("".join(keys)))
 _VALUES = _Memo(unpacked, lambda raw: 8 * len(raw))  # Only short ones repeat.
 _FACTS = _Memo(_classified, lambda key: 2 * (len(key[2]) + sum(map(len, key[3]))))
-_SESSIONS = _Memo[bytes, str](lambda raw: label(unpacked(raw), MAX_SESSION_ID))
+_SESSIONS = _Memo[bytes, str](lambda raw: stored_id(to_text(unpacked(raw))))
 _AMOUNTS = _Memo(_amount)
 _SENDERS = _Memo(_sender)
 
