@@ -18,7 +18,9 @@ ALL = [
     "insights",
     "team",
     "relay",
+    "postgres",
     "replicas",
+    "temporal",
 ]
 
 names = [name for name in sys.argv[1:] if not name.startswith("-")] or ALL

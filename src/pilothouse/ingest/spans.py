@@ -15,7 +15,7 @@ from pilothouse.otlp.trace import Trace
 from pilothouse.store import blobs, blocks, spans
 from pilothouse.store.blocks import Record, Signal
 from pilothouse.store.counters import Counter
-from pilothouse.store.dialect import upsert
+from pilothouse.store.dialect import ByKeys, upsert
 from pilothouse.store.schema import logs
 from pilothouse.store.schema import spans as spans_table
 from pilothouse.store.writer import Write
@@ -25,7 +25,7 @@ CACHED_SPANS = 100_000
 #: A finished trace smaller than this is quick to read back, so it is not kept.
 _WORTH_KEEPING = 1000
 
-_ADD_LOG = upsert(logs)
+_LOGS, _ADD_LOG = ByKeys(logs), upsert(logs)
 _OPEN_SPANS = update(spans_table).where(
     spans_table.c.trace == bindparam("of"), spans_table.c.end_ns == 0
 )
@@ -143,20 +143,24 @@ def store_logs(write: Write, records: Sequence[JoinedLog]) -> None:
     """They may come before their spans. Until then their trace is in no session."""
     ledger = Ledger(write)
     entries = ledger.traces({record.trace_id.hex() for record in records})
-    number, new = write.counters[Counter.RECORDS], list[tuple[TraceEntry, JoinedLog]]()
-    for record in records:
-        entry = entries[record.trace_id.hex()]
-        digest = hashlib.blake2b(record.raw, digest_size=12).hexdigest()
-        row = (entry.key, record.key.hex(), digest, number + len(new) + 1)
-        if _ADD_LOG.run_many(write.db, [row]):
-            new.append((entry, record))
+    new = {
+        (entries[log.trace_id.hex()].key, log.key.hex(), _digest(log.raw)): log for log in records
+    }
+    for *known, _ in _LOGS.rows(write.db, list(new)):
+        del new[tuple(known)]
     if not new:
         return
-    owners = [entry.key for entry, _ in new]
-    kept = [(log.origin, log.raw) for _, log in new]
+    numbered = enumerate(new, write.counters[Counter.RECORDS] + 1)
+    _ADD_LOG.run_many(write.db, [(*key, number) for number, key in numbered])
+    owners, kept = [key[0] for key in new], [(log.origin, log.raw) for log in new.values()]
     with blocks.appending(write, Signal.LOGS, owners, kept) as block:
-        for entry in {entry.key: entry for entry, _ in new}.values():
+        for trace_id in {log.trace_id for log in new.values()}:
+            entry = entries[trace_id.hex()]
             entry.first_block, entry.last_block = entry.first_block or block, block
             session = ledger.session(entry.session) if entry.session else None
             ledger.place(entry, entry.tally, session)
         ledger.save()
+
+
+def _digest(record: bytes) -> str:
+    return hashlib.blake2b(record, digest_size=12).hexdigest()
