@@ -124,7 +124,7 @@ class TemporalRig(Rig):
 
     def __init__(self, address, agent, tasks=None, *, executor=None, temporal=None, **options):
         limits = vars(executor) if executor else {"max_concurrency": 1}
-        self.executor = TemporalExecutor(address, **limits | {"lost_after": 60} | (temporal or {}))
+        self.executor = TemporalExecutor(address, **limits | {"lost_after": 30} | (temporal or {}))
         super().__init__(agent, tasks, executor=self.executor, **options)
         assignees = {task.assignee_agent_id for task in tasks.tasks} - {""} if tasks else ()
         self._reporting = options.get("drift_self_reporting", False)

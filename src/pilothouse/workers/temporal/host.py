@@ -81,18 +81,24 @@ class Host:
         return None if self._left else outcome
 
     async def run(self, job: Job) -> None:
+        new = self._journal is None
         try:
-            if not self._journal:
-                await self._register()
+            if new:
+                await self._begin_journal()
         except Deposed:  # It was resumed from a local journal, but Temporal has it already.
             self.leave()
             return
         charter, attempts = self._charter, self._record.attempts
         with job.run.lock:
             scheduler = TemporalScheduler(job, self._queues, charter, attempts, self._leftovers)
-        beat = charter.lost_after / BEATS
-        lines = self._lines = Lines(scheduler, self._volumes.epoch, beat, self._confirm)
-        self._start(self._switchboard.serve(lines.answer, beat))
+        lines = self._lines = Lines(scheduler, self._volumes.epoch, self._confirm)
+        self._start(self._switchboard.serve(lines.answer, charter.lost_after / BEATS))
+        if new:  # The plan's workflow starts last, so that its standby finds all that it needs.
+            await asyncio.gather(
+                self._confirm(hurry=True, ownership=False), self._switchboard.open()
+            )
+            watch = Watch(self._plan_id, job.run.session.agent, charter.lost_after)
+            await self._cluster.start(self._plan_id, names.PLAN, names.COMMON_QUEUE, watch)
         self._start(self._queues.supply(scheduler.waits, lambda: not scheduler.may_start))
         self._start(self._beat(scheduler, lines))
         await scheduler.drive()
@@ -115,15 +121,10 @@ class Host:
         await self._confirm(hurry=True, ownership=True)
         self._run.stop(StopCause.CANCELLED, "Its workflow was ended in Temporal.")
 
-    async def _register(self) -> None:
-        """The plan's workflow starts last, so that its standby finds all that it needs."""
+    async def _begin_journal(self) -> None:
         await self._volumes.create()
         await self._volumes.append([heading(self._charter)])
-        journal = self._keep_journal()
-        journal.take_controls()
-        await asyncio.gather(journal.durable(), self._switchboard.open())
-        watch = Watch(self._plan_id, self._run.session.agent, self._charter.lost_after)
-        await self._cluster.start(self._plan_id, names.PLAN, names.COMMON_QUEUE, watch)
+        self._keep_journal().take_controls()
 
     def _keep_journal(self) -> Journal:
         self._journal = Journal(self._run, self._record, self._volumes)

@@ -61,17 +61,11 @@ class Confirm(Protocol):
 
 
 class Lines:
-    def __init__(
-        self,
-        scheduler: TemporalScheduler,
-        epoch: int,
-        beat: float,
-        confirm: Confirm,
-    ) -> None:
-        self._scheduler, self._epoch, self._beat, self._confirm = scheduler, epoch, beat, confirm
+    def __init__(self, scheduler: TemporalScheduler, epoch: int, confirm: Confirm) -> None:
+        self._scheduler, self._epoch, self._confirm = scheduler, epoch, confirm
         self._lines: dict[str, _Line] = {}
 
-    async def answer(self, header: bytes, chunk: bytes) -> tuple[bytes, bytes]:
+    async def answer(self, patience: float, header: bytes, chunk: bytes) -> tuple[bytes, bytes]:
         turn = Turn.model_validate_json(header)
         answer = Answer(line=turn.line, epoch=self._epoch)
         line = self._lines.get(turn.line)
@@ -92,7 +86,7 @@ class Lines:
         elif turn.waits and not (line.outbox or line.over):
             line.news.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(line.news.wait(), self._beat)
+                await asyncio.wait_for(line.news.wait(), patience)
         answer.offset, answer.received = line.outbox.offset, line.inbox.received
         answer.kept = answer.received if line.early is None else 0
         answer.attempt, answer.over, chunk = line.attempt, line.over, line.outbox.chunk()

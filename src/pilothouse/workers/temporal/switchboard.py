@@ -14,6 +14,7 @@ import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import QueryRejectCondition, QueryResultType, TaskQueueKind
@@ -27,7 +28,7 @@ from pilothouse.workers.temporal.cluster import RETRY_SECONDS, Cluster
 
 logger = logging.getLogger("pilothouse")
 
-#: Takes the parts of a call, and gives those of its answer.
+#: Takes how long it may wait and the parts of a call, and gives those of its answer.
 Handler = Callable[..., Awaitable[tuple[bytes, ...]]]
 
 _STICKY_POLLERS = 3
@@ -44,7 +45,7 @@ class Switchboard:
         self._cluster, self._id = cluster, f"{plan_id}/switchboard"
         self._service = cluster.client.workflow_service
         self._answering: set[asyncio.Task[None]] = set()
-        self._closed = asyncio.Event()
+        self._ready, self._closed = asyncio.Event(), asyncio.Event()
         self._sticky = TaskQueue(
             name=f"{self._id}/owner",
             kind=TaskQueueKind.TASK_QUEUE_KIND_STICKY,
@@ -80,7 +81,9 @@ class Switchboard:
         return await self._cluster.decode(answer.query_result)
 
     async def open(self) -> None:
+        """Once for a run, while `serve` is running."""
         await self._cluster.start(self._id, names.SWITCHBOARD, self._id)
+        await self._ready.wait()
 
     async def is_open(self) -> bool:
         return bool(await self._cluster.is_open(self._id))
@@ -95,16 +98,18 @@ class Switchboard:
     async def serve(self, handler: Handler, beat: float) -> None:
         """Until it is cancelled."""
 
-        async def answer(*parts: bytes) -> tuple[bytes, ...]:
+        async def answer(patience: float, *parts: bytes) -> tuple[bytes, ...]:
             if parts:
-                return await handler(*parts)
+                return await handler(patience, *parts)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._closed.wait(), beat)
+                await asyncio.wait_for(self._closed.wait(), patience)
             return (b"closed",) if self._closed.is_set() else ()
 
-        queues = [TaskQueue(name=self._id), *[self._sticky] * _STICKY_POLLERS]
+        polls = [self._poll(self._sticky, partial(answer, beat)) for _ in range(_STICKY_POLLERS)]
         try:
-            await asyncio.gather(*(self._poll(queue, answer) for queue in queues))
+            await asyncio.gather(
+                *polls, self._poll(TaskQueue(name=self._id), partial(answer, RETRY_SECONDS))
+            )
         finally:
             for task in self._answering:
                 task.cancel()
@@ -143,6 +148,7 @@ class Switchboard:
                         namespace=namespace, task_token=task.task_token, sticky_attributes=sticky
                     )
                 )
+                self._ready.set()
                 return
             parts = await cluster.decode(task.query.query_args)
             answer = await handler(*parts)
