@@ -141,8 +141,8 @@ def _parse(body: bytes, masker: Masker) -> _Parsed:
             continue
         try:
             line = jsonform.load(text)
-            later = isinstance(line, dict) and line.get("pilothouse_export", FORMAT) != FORMAT
-            if not later:
+            version = line.get("pilothouse_export") if isinstance(line, dict) else None
+            if not (later := isinstance(version, int) and version > FORMAT):
                 _take(line, parsed, masker)
         except _BAD_LINE as error:
             reason = f"it has no {error}" if isinstance(error, KeyError) else str(error)
@@ -182,8 +182,9 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
             parsed.scored.append(scores.from_export(score))
         case {"review": review}:
             parsed.reviews.append(findings.Review.from_export(review))
-        case {"pilothouse_export": _}:
-            pass
+        case {"pilothouse_export": version}:
+            if version != FORMAT:
+                raise ValueError(f"pilothouse_export is {version!r}, not the number {FORMAT}")
         case _:
             raise ValueError("it holds no spans, log records, event, control, note or score")
 
