@@ -103,12 +103,19 @@ def list_runs(
 
 @router.get(f"{SESSION}/events")
 def list_events(
-    server: Server, session_id: str, run_id: str = "", limit: Limit = 500, cursor: str | None = None
+    server: Server,
+    session_id: str,
+    run_id: str = "",
+    from_sequence: Annotated[
+        int, Query(ge=0, lt=2**32, description="Leaves out each run's earlier events.")
+    ] = 0,
+    limit: Limit = 500,
+    cursor: str | None = None,
 ) -> Page[EventView]:
     """Run by run, each in sequence."""
     with server.store.snapshot() as db:
         key = sessions.get(db, session_id).key
-        events, following = runs.page_of_events(db, key, limit, cursor, run_id)
+        events, following = runs.page_of_events(db, key, limit, cursor, run_id, from_sequence)
     return Page(items=[event_view(event) for event in events], next_cursor=following)
 
 
