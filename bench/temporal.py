@@ -15,8 +15,8 @@ import pilothouse
 from bench.report import figure
 from tests.support.temporal import Temporal
 
-#: Far more than one workflow could hold: 2,000 open activities, or 51,200 events.
-LONG = 10_000
+#: One workflow could hold 2,000 open activities, or 51,200 events.
+LONG = 2500 if "--quick" in sys.argv else 10_000
 TASKS = 40 if "--quick" in sys.argv else 200
 SECONDS = 0.1
 
@@ -37,7 +37,8 @@ async def run(address: str, count: int, agent=nap) -> float:
         agent, "go", planner=pilothouse.StaticPlanner(plan), executor=executor
     )
     assert outcome.success, outcome.reason
-    assert outcome.session.invocations == count
+    if again := outcome.session.invocations - count:
+        figure("Tasks started again, since a process seemed lost", again, "tasks", at_most=0)
     return time.perf_counter() - started
 
 
@@ -68,9 +69,10 @@ def measure(count: int) -> float:
 
 
 def long_plan() -> None:
-    with Temporal() as temporal, temporal.worker("bench.temporal:idle", "--slots", 50):
+    with Temporal() as temporal, temporal.worker("bench.temporal:idle", "--slots", 20) as worker:
+        worker.wait_for("On call")
         seconds = asyncio.run(run(temporal.address, LONG, idle))
-    figure(f"A plan of {LONG:,} empty tasks, one worker of 50 slots", LONG / seconds, "tasks/s")
+    figure(f"A plan of {LONG:,} empty tasks, one worker of 20 slots", LONG / seconds, "tasks/s")
 
 
 if __name__ == "__main__":

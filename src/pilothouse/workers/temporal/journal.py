@@ -162,9 +162,9 @@ class Journal:
 
     def _wake(self, hurry: bool = False) -> None:
         with suppress(RuntimeError):  # The loop has closed.
-            self._loop.call_soon_threadsafe(self._written.set)
-            if hurry:
-                self._loop.call_soon_threadsafe(self._hurried.set)
+            for flag in (self._written, self._hurried) if hurry else (self._written,):
+                if not flag.is_set():
+                    self._loop.call_soon_threadsafe(flag.set)
 
     def _show(self, events: list[Event]) -> None:
         for event in events:

@@ -11,6 +11,9 @@ from pilothouse.workers.temporal.scheduler import TemporalScheduler
 
 logger = logging.getLogger("pilothouse")
 
+#: How many of an assignee's waiting tasks are marked with the reason.
+_MARKED = 20
+
 
 class RollCall:
     def __init__(self, cluster: Cluster, scheduler: TemporalScheduler, timeout: float) -> None:
@@ -32,8 +35,8 @@ class RollCall:
             if assignee not in known:
                 logger.warning("%s", problem)
             with run.lock:
-                for task in self._scheduler.waiting().get(assignee, ()):
+                for index, task in enumerate(self._scheduler.waiting().get(assignee, ())):
                     if now - since >= self._timeout:
                         transitions.fail(run, task, problem)
-                    elif run.session.task_reasons.get(task.id) != problem:
+                    elif index < _MARKED and run.session.task_reasons.get(task.id) != problem:
                         transitions.requeue(run, task, problem)  # The console shows the reason.

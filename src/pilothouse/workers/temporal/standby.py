@@ -55,9 +55,12 @@ class Standby:
                 answered = await switchboard.ping(watch.lost_after / 2)
             except Closed:
                 return False
+            asked = time.monotonic()
             if not (answered or await cluster.is_open(watch.plan_id)):
                 return False
-            if answered or faults != cluster.faults:
+            # Temporal's own trouble says nothing about the owner.
+            slow = time.monotonic() - asked > watch.lost_after / 10
+            if answered or slow or faults != cluster.faults:
                 heard = time.monotonic()
         return True
 
