@@ -23,10 +23,7 @@ from pilothouse.store.writer import Write
 from pilothouse.views.fold import Request, RunFold
 
 _MAX_INT = 2**63 - 1
-#: The payloads after which a run's requests may stand differently.
-_BEAR_ON_REQUESTS = frozenset(
-    {"approval_requested", "approval_resolved", "run_resumed", "run_completed", "run_aborted"}
-)
+_WITHDRAW_REQUESTS = frozenset({"run_resumed", "run_completed", "run_aborted"})
 
 _ADD_EVENT = upsert(events)
 _SETTLED_AT_FIRST = ("key", "id", "sender")
@@ -35,9 +32,6 @@ _SAVE_RUN = upsert(
 )
 _ADD_APPROVAL = upsert(approvals)
 _APPROVALS = select(approvals).where(approvals.c.id == bindparam("id"))
-_SETTLED = select(approvals.c.id).where(
-    approvals.c.session == bindparam("session"), approvals.c.resolution.is_not(None)
-)
 _PENDING = Statement(
     select(func.count()).where(
         approvals.c.session == bindparam("session"), approvals.c.state == bindparam("state")
@@ -109,9 +103,8 @@ class EventWriter:
             row = (key, run_id, session.key, count, *times, drift, write.version, status, own)
             _SAVE_RUN.run_many(db, [(*row, 0 if fold.ended_ns else claimed, sender)])
             write.set(Counter.RUNS, write.version)
-            kinds = {event.WhichOneof("payload") for event in arrived}
-            if requests := fold.requests and not kinds.isdisjoint(_BEAR_ON_REQUESTS):
-                _store_requests(write, session.key, key, fold)
+            if requests := _concerned(fold, arrived):
+                _store_requests(write, session.key, key, fold, requests)
             _describe(session, fold, new_run=not stored)
         before = stored and (stored.status, stored.started_ns, stored.ended_ns, stored.open_drift)
         if requests or before != (status, *times, drift):  # Most events change none of these.
@@ -146,14 +139,24 @@ def _describe(session: SessionEntry, fold: RunFold, *, new_run: bool) -> None:
         state.run_labels, session.retag = state.run_labels | labels, True
 
 
-def _store_requests(write: Write, session: int, run: int, fold: RunFold) -> None:
-    settled = set(write.db.scalars(_SETTLED, {"session": session}))
-    for request_id, request in fold.requests.items():
-        if request_id in settled:
+def _concerned(fold: RunFold, arrived: list[Event]) -> list[str]:
+    """The ids of the requests that may stand differently after these events."""
+    if not fold.requests:
+        return []
+    named = [event.approval_requested.id or event.approval_resolved.id for event in arrived]
+    if any(event.WhichOneof("payload") in _WITHDRAW_REQUESTS for event in arrived):
+        named += [name for name, request in fold.requests.items() if not request.resolution]
+    return [name for name in dict.fromkeys(named) if name in fold.requests]
+
+
+def _store_requests(write: Write, session: int, run: int, fold: RunFold, ids: list[str]) -> None:
+    for request_id in ids:
+        request = fold.requests[request_id]
+        row = write.db.execute(_APPROVALS, {"id": request_id}).first()
+        if row and row.resolution is not None:
             continue
         state = _state(request, is_open=request_id in fold.session.pending_approvals)
         resolution = request.resolution.SerializeToString() if request.resolution else None
-        row = write.db.execute(_APPROVALS, {"id": request_id}).first()
         if row is None:
             times = request.asked_ns, min(request.asked.expires_unix_nano, _MAX_INT)
             asked = request.asked.SerializeToString()
