@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import orjson
 
@@ -58,7 +58,7 @@ class JSONLPersistenceSink(Journal):
                 raise
 
     def runs(self) -> list[str]:
-        return list(dict.fromkeys(event.run_id for event in _events(self.path)))
+        return list(dict.fromkeys(run_id for _, run_id, _ in _lines(self.path)))
 
     def read(self, run_id: str) -> list[Event]:
         return replay_from_jsonl(self.path, run_id)
@@ -97,12 +97,20 @@ class JSONLPersistenceSink(Journal):
 
 def replay_from_jsonl(path: StrPath, run_id: str | None = None) -> list[Event]:
     """The events in a file, or one run's. A last line that a crash cut short is passed over."""
-    return [event for event in _events(Path(path)) if run_id in (None, event.run_id)]
-
-
-def _events(path: Path) -> Iterator[Event]:
     from google.protobuf.json_format import ParseDict, ParseError
 
+    events = []
+    for number, its_run, fields in _lines(Path(path)):
+        if run_id in (None, its_run):
+            try:
+                events.append(ParseDict(fields, Event(), ignore_unknown_fields=True))
+            except (ParseError, TypeError) as error:
+                raise _no_event(path, number, error) from None
+    return events
+
+
+def _lines(path: Path) -> Iterator[tuple[int, str, dict[str, Any]]]:
+    """Each line's number, run and fields. Making an event of them costs far more."""
     try:
         with path.open("rb") as lines:
             for number, line in enumerate(lines, start=1):
@@ -110,14 +118,19 @@ def _events(path: Path) -> Iterator[Event]:
                 if not text or (not line.endswith(b"\n") and _torn(text)):
                     continue
                 try:
-                    event = ParseDict(orjson.loads(text), Event(), ignore_unknown_fields=True)
-                    if not event.run_id:
-                        raise ParseError("it has no runId")
-                except (orjson.JSONDecodeError, ParseError, TypeError) as error:
-                    raise JournalError(f"{path}, line {number}, is not an event: {error}") from None
-                yield event
+                    fields = orjson.loads(text)
+                except orjson.JSONDecodeError as error:
+                    raise _no_event(path, number, error) from None
+                run_id = isinstance(fields, dict) and (fields.get("runId") or fields.get("run_id"))
+                if not (run_id and isinstance(run_id, str)):
+                    raise _no_event(path, number, "it has no runId")
+                yield number, run_id, fields
     except OSError as error:
         raise JournalError(f"Can't read the journal {path}: {error}") from error
+
+
+def _no_event(path: StrPath, number: int, why: object) -> JournalError:
+    return JournalError(f"{path}, line {number}, is not an event: {why}")
 
 
 def _torn(tail: bytes) -> bool:
