@@ -97,6 +97,25 @@ def test_tail_gives_each_event_and_span_once(server, tmp_path):
     assert records[-1]["status"] == "completed"
 
 
+def test_tail_of_a_long_run_begins_with_its_last_lines(server):
+    @library.tool
+    def step(number: int) -> int:
+        return number
+
+    with library.watch("count", server_addr=server.addr, session_id="long"):
+        for number in range(300):
+            step(number)
+    server.wait_for_session("long", status="completed", span_count=301)
+
+    def lines(count):
+        done = pilothouse("tail", "long", "--json", "--until-done", "-n", count, server=server)
+        return done.stdout.splitlines()
+
+    everything = lines("5000")
+    assert len(everything) > 900
+    assert lines("120") == everything[-120:]
+
+
 def test_tail_outlasts_a_restart_and_exits_as_the_session_did(tmp_path):
     named = {"session.id": "s"}
     with (

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from datetime import datetime
+from heapq import nlargest
 from typing import Annotated, Any
 
 import typer
@@ -43,7 +44,7 @@ def tail(
     if until_done and not session:
         raise typer.BadParameter("it needs a session's id", param_hint="--until-done")
     with Remote(server) as remote:
-        feed = _SessionFeed(remote, session) if session else _ListFeed(remote)
+        feed = _SessionFeed(remote, session, lines) if session else _ListFeed(remote)
         records = [record for record in feed.poll() if as_json or _worth_a_line(record)]
         if session and not feed.latest:
             typer.echo(f"Waiting for the session {session!r}.", err=True)
@@ -89,17 +90,20 @@ class _ListFeed:
 
 
 class _SessionFeed(_ListFeed):
-    def __init__(self, remote: Remote, session_id: str) -> None:
+    def __init__(self, remote: Remote, session_id: str, lines: int) -> None:
+        """Of the past, it gives at least the latest `lines` records."""
         super().__init__(remote)
-        self._id = session_id
-        #: By run: how many of its events were given, and the cursor of the page they reach into.
-        self._places: dict[str, tuple[int, str | None]] = {}
+        self._id, self._lines = session_id, lines
+        #: By run: the sequence of its next event.
+        self._places: dict[str, int] = {}
 
     def poll(self) -> list[Record]:
         update = self._remote.get("/live", session=self._id, cursor=self._cursor)
         records: list[Record] = []
         if (news := update["session"]) and (detail := news["detail"]):
             places = dict(self._places)
+            if self._cursor is None:
+                places = self._recent(detail["runs"], news["timeline"])
             records += [event for run in detail["runs"] for event in self._events(run, places)]
             if news["timeline"]:
                 records += self._spans(news["timeline"])
@@ -109,19 +113,34 @@ class _SessionFeed(_ListFeed):
         self._cursor = update["cursor"]
         return records
 
-    def _events(self, run: Record, places: dict[str, tuple[int, str | None]]) -> Iterator[Record]:
-        given, cursor = places.get(run["id"], (0, None))
-        path = f"{session_path(self._id)}/events"
-        while given < run["event_count"]:
-            page = self._remote.get(path, run_id=run["id"], limit=_PAGE, cursor=cursor)
-            for event in page["items"]:
-                if event["sequence"] >= given:
-                    given = event["sequence"] + 1
-                    yield {"type": "event", **event}
-            if not page["next_cursor"]:
+    def _recent(self, runs: list[Record], timeline: Record) -> dict[str, int]:
+        """A place in each run before which every event is older than the spans that will show."""
+        times = map(_moment, timeline["columns"]["start"], timeline["columns"]["end"])
+        latest = nlargest(self._lines + 1, times)
+        if len(latest) <= self._lines:
+            return {}
+        since_ms, places = timeline["origin_ms"] + latest[-1], {}
+        for run in runs:
+            back = _PAGE
+            while (start := run["event_count"] - back) > 0:
+                if any(event["time_ms"] < since_ms for event in self._page(run, start, 1)):
+                    places[run["id"]] = start
+                    break
+                back *= 4
+        return places
+
+    def _events(self, run: Record, places: dict[str, int]) -> Iterator[Record]:
+        while (start := places.get(run["id"], 0)) < run["event_count"]:
+            if not (events := self._page(run, start, _PAGE)):
                 break
-            cursor = page["next_cursor"]
-        places[run["id"]] = given, cursor
+            places[run["id"]] = events[-1]["sequence"] + 1
+            yield from ({"type": "event", **event} for event in events)
+
+    def _page(self, run: Record, start: int, limit: int) -> list[Record]:
+        path = f"{session_path(self._id)}/events"
+        return list(
+            self._remote.get(path, run_id=run["id"], from_sequence=start, limit=limit)["items"]
+        )
 
     def _spans(self, timeline: Record) -> Iterator[Record]:
         columns, origin = timeline["columns"], timeline["origin_ms"]
@@ -132,11 +151,15 @@ class _SessionFeed(_ListFeed):
             if self._moved((trace_id, span["span_id"]), span["status"]):
                 yield {
                     "type": "span",
-                    "time_ms": origin + (start if end is None else end),
+                    "time_ms": origin + _moment(start, end),
                     "duration_ms": None if end is None else round(end - start, 3),
                     "trace_id": trace_id,
                     **span,
                 }
+
+
+def _moment(start: float, end: float | None) -> float:
+    return start if end is None else end
 
 
 def _next(feed: _ListFeed) -> list[Record]:

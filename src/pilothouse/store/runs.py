@@ -1,9 +1,10 @@
 """Finding runs and their events."""
 
+import re
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, select
+from sqlalchemy import ColumnElement, Connection, Row, Select, bindparam, case, select
 
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.store.dialect import Statement, among
@@ -17,6 +18,11 @@ _LATEST = (
     .where(runs.c.session == bindparam("session"))
     .order_by(runs.c.started_ns.desc(), runs.c.key.desc())
     .limit(bindparam("limit"))
+)
+_EVENT_COUNTS = Statement(
+    select(runs.c.key, runs.c.event_count)
+    .where(runs.c.session == bindparam("session"))
+    .order_by(runs.c.started_ns, runs.c.key)
 )
 _EVENTS = Statement(
     select(events.c.data)
@@ -52,14 +58,26 @@ def page_of_runs(
     return page(db, query, (runs.c.started_ns, runs.c.key), limit, cursor)
 
 
+def event_counts(db: Connection, session: int) -> list[tuple[int, int]]:
+    """Each run's key and how many events it has, oldest first."""
+    return _EVENT_COUNTS.rows(db, session)
+
+
 def events_after(db: Connection, run: int, sequence: int = -1) -> list[Event]:
     return [Event.FromString(data) for (data,) in _EVENTS.rows(db, run, sequence)]
 
 
 def page_of_events(
-    db: Connection, session: int, limit: int, cursor: str | None, run_id: str = ""
+    db: Connection, session: int, limit: int, cursor: str | None, run_id: str = "", start: int = 0
 ) -> tuple[list[Event], str | None]:
+    """Each run's events from the sequence `start` on."""
     query = _events(session).where(runs.c.id == run_id) if run_id else _events(session)
+    first: int | ColumnElement[int] = start
+    if place := _CURSOR.fullmatch(cursor or ""):
+        # A cursor that spans two tables leads to no place in either's index, so say that too.
+        key, sequence = map(int, place.groups())
+        first = case((runs.c.key == key, max(sequence, start)), else_=start)
+    query = query.where(events.c.sequence >= first)
     rows, following = page(db, query, _EVENT_ORDER, limit, cursor)
     return [Event.FromString(row.data) for row in rows], following
 
@@ -71,6 +89,7 @@ def all_events(db: Connection, session: int) -> Iterator[Event]:
 
 
 _EVENT_ORDER = (runs.c.started_ns, runs.c.key, events.c.sequence)
+_CURSOR = re.compile(r"\d+\.(\d{1,18})\.(\d{1,18})")
 
 
 def _events(session: int) -> Select[Any]:

@@ -1,11 +1,13 @@
 """A run as its events add up."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from pilothouse.model.errors import StopCause
 from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.usage import Usage
+from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.views.fold import RunFold
 from pilothouse.views.shape import Shape, millis
 
@@ -46,6 +48,9 @@ class PlanView(Shape):
     revision_index: int
     #: It only restates the goals, so there is nothing to draw.
     implicit: bool
+    #: False only on the live socket, where `tasks` may be just those that changed since the
+    #: socket's last message. Each then replaces the one with its id.
+    complete: bool
     tasks: list[TaskView]
     #: How many are completed, of those that were neither replaced nor found to be needless.
     done: int
@@ -75,8 +80,13 @@ class RunView(Shape):
     ended_ms: float | None
 
 
-def run_view(run_id: str, status: SessionStatus, fold: RunFold) -> RunView:
-    """`status` is the stored one, which knows whether the run is lost."""
+def run_view(
+    run_id: str, status: SessionStatus, fold: RunFold, news: Sequence[Event] | None = None
+) -> RunView:
+    """`status` is the stored one, which knows whether the run is lost.
+
+    `news` are the fold's latest events, for a viewer that has the plan as it was before them.
+    """
     run = fold.session
     return RunView(
         id=run_id,
@@ -88,7 +98,7 @@ def run_view(run_id: str, status: SessionStatus, fold: RunFold) -> RunView:
         waiting_for=run.waiting_for,
         cause=run.stop_cause,
         goals=[GoalView(id=goal.id, summary=goal.summary) for goal in run.goals],
-        plan=_plan(fold) if run.plan.tasks else None,
+        plan=_plan(fold, None if news is None else _moved_by(news)) if run.plan.tasks else None,
         unsupported=run.unsupported,
         budget=run.budget,
         usage=replace(run.usage),
@@ -99,15 +109,29 @@ def run_view(run_id: str, status: SessionStatus, fold: RunFold) -> RunView:
     )
 
 
-def _plan(fold: RunFold) -> PlanView:
-    plan = fold.session.plan
-    done = sum(task.status is TaskStatus.COMPLETED for task in plan.tasks)
+def _moved_by(events: Sequence[Event]) -> set[str] | None:
+    """The ids of the tasks that they may have changed. None if that is any of them."""
+    moved = set()
+    for event in events:
+        kind = event.WhichOneof("payload") or ""
+        if kind.startswith("task_"):
+            moved.add(getattr(event, kind).task_id)
+        elif kind.startswith(("tasks_", "plan_", "run_")):
+            return None
+    return moved
+
+
+def _plan(fold: RunFold, moved: set[str] | None) -> PlanView:
+    plan, by_id = fold.session.plan, fold.session.graph.tasks
+    shown = plan.tasks if moved is None else [by_id[name] for name in by_id.keys() & moved]
+    done = [task.status for task in plan.tasks].count(TaskStatus.COMPLETED)
     return PlanView(
         id=plan.id,
         summary=plan.summary,
         revision_index=plan.revision_index,
         implicit=plan.implicit,
-        tasks=[_task(task, fold) for task in plan.tasks],
+        complete=moved is None,
+        tasks=[_task(task, fold) for task in shown],
         done=done,
         needed=done + len(fold.session.unmet()),
     )

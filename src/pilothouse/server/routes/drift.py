@@ -2,7 +2,6 @@
 
 import asyncio
 from functools import partial
-from itertools import chain
 from typing import Literal
 
 from fastapi import APIRouter
@@ -13,8 +12,8 @@ from pilothouse.drift import Profile
 from pilothouse.ingest import findings, profiles
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.parameters import SESSION, Limit, Offset
-from pilothouse.server.services import Server
-from pilothouse.store import drift, runs, sessions
+from pilothouse.server.services import Server, Services
+from pilothouse.store import drift, sessions
 from pilothouse.store.errors import NotFound
 from pilothouse.views.findings import FindingView, finding_views
 from pilothouse.views.shape import Page, Shape, page_of
@@ -67,13 +66,13 @@ def list_findings(
 ) -> Page[FindingView]:
     """Those of its runs and those of the server, oldest first."""
     with server.store.snapshot() as db:
-        return page_of(_findings(db, session_id), limit, cursor)
+        return page_of(_findings(server, db, session_id), limit, cursor)
 
 
 @router.post(SESSION + "/findings/{finding_id:id}/dismiss", status_code=204)
 async def dismiss_finding(server: Server, author: Author, session_id: str, finding_id: str) -> None:
     """Call a finding a false alarm. A live run stops acting on it, and goes on if it had paused."""
-    found = await server.store.read(partial(_findings, session_id=session_id))
+    found = await server.store.read(partial(_findings, server, session_id=session_id))
     finding = next((finding for finding in found if finding.id == finding_id), None)
     if finding is None:
         raise NotFound(f"This session has no finding {finding_id!r}.")
@@ -83,9 +82,8 @@ async def dismiss_finding(server: Server, author: Author, session_id: str, findi
     )
 
 
-def _findings(db: Connection, session_id: str) -> list[FindingView]:
-    session = sessions.get(db, session_id)
-    return finding_views(chain(runs.all_events(db, session.key), drift.events_of(db, session)))
+def _findings(server: Services, db: Connection, session_id: str) -> list[FindingView]:
+    return finding_views(server.reads.stories.events(db, sessions.get(db, session_id)))
 
 
 @router.get("/api/v1/profiles")
