@@ -301,3 +301,14 @@ def test_the_limit_on_records():
         decode(request(*[b""] * (MAX_RECORDS + 1)))
     with pytest.raises(BadRequest, match="at most 200,000"):
         decode_json(*[{}] * (MAX_RECORDS + 1))
+
+
+def test_a_huge_resource_is_not_stored_over_and_over():
+    decoded = decode(request(span(1), resource={"k": "x" * 2**18}) + request(span(2)))
+    assert (len(decoded.rows), decoded.rejected.count) == (1, 1)
+    assert "256 KiB" in decoded.rejected.message
+    many = wire.ShallowRequest.FromString(request(span(1), resource={"k": "x" * 2**17}))
+    for _ in range(600):
+        many.resources[0].scopes.add(records=[span(1).SerializeToString()])
+    with pytest.raises(BadRequest, match="once for each scope"):
+        decode(many.SerializeToString())

@@ -28,9 +28,7 @@ def sessions(
     agent: Annotated[str, typer.Option(help="Only those with this agent.")] = "",
     model: Annotated[str, typer.Option(help="Only those that called this model.")] = "",
     tool: Annotated[str, typer.Option(help="Only those that called this tool.")] = "",
-    since: Annotated[
-        str, typer.Option(metavar="TIME", help="2h (ago), or 2027-03-25.")
-    ] = "",
+    since: Annotated[str, typer.Option(metavar="TIME", help="2h (ago), or 2027-03-25.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="Likewise. With no zone, local.")] = "",
     limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
     server: ServerOption = DEFAULT_SERVER,

@@ -12,7 +12,14 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
 from pilothouse.otlp import jsonform, wire
-from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections, check_count
+from pilothouse.otlp.problems import (
+    MAX_NESTING,
+    MAX_ORIGIN_BYTES,
+    MAX_ORIGINS_BYTES,
+    BadRequest,
+    Rejections,
+    check_count,
+)
 from pilothouse.otlp.reader import InvalidSpan, Reader
 from pilothouse.otlp.repair import repaired
 from pilothouse.otlp.rows import SpanRow
@@ -50,11 +57,17 @@ def records(
     body: bytes, request: type[Message], record: type[Message], masker: Masker, rejected: Rejections
 ) -> Iterator[tuple[Origin, list[bytes]]]:
     """A request's spans or log records by origin, each well formed and masked."""
-    groups, count = [], 0
+    groups, count, repeated = [], 0, 0
     try:
         for origin, found in wire.groups(body):
             check_count(count := count + len(found))
-            groups.append((origin, found))
+            if (size := sum(map(len, origin))) > MAX_ORIGIN_BYTES:
+                for _ in range(len(found)):
+                    rejected.add("", "its resource and scope are over 256 KiB")
+            elif (repeated := repeated + size) > MAX_ORIGINS_BYTES:
+                raise BadRequest("The resources, counted once for each scope, are over 64 MiB.")
+            else:
+                groups.append((origin, found))
         if not (sound := _parses(request, body)):
             groups = [(_repair_origin(origin, request), found) for origin, found in groups]
     except DecodeError as error:

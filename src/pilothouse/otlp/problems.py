@@ -9,6 +9,8 @@ from pilothouse.model.text import shorten
 MAX_NESTING = 30
 #: Spans or log records in one request. Exporters send 512, and the Collector 8,192.
 MAX_RECORDS = 200_000
+#: A resource is stored again with each of its scopes. These bound one such pair, and all of them.
+MAX_ORIGIN_BYTES, MAX_ORIGINS_BYTES = 2**18, 2**26
 
 
 class BadRequest(PilothouseError, ValueError):
