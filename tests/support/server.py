@@ -10,7 +10,6 @@ import json
 import os
 import sqlite3
 import subprocess
-import sys
 import tempfile
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -22,6 +21,8 @@ import pytest
 from pilothouse.store.location import locate
 from pilothouse.store.store import connect
 from tests.support import postgres
+from tests.support.command import command_line
+from tests.support.forked import Forked
 from tests.support.waiting import free_port, until
 
 PROTOBUF = "application/x-protobuf"
@@ -109,12 +110,13 @@ class Server:
 
     def start(self):
         arguments = ["--port", str(self.port), *self.place, "--no-browser", *self.options]
-        self.process = subprocess.Popen(
-            [sys.executable, "-m", "pilothouse", self._command, *arguments],
-            stdout=self._output,
-            stderr=subprocess.STDOUT,
-            env=self._env,
-        )
+        arguments.insert(0, self._command)
+        if self._command == "serve":
+            self.process = Forked(arguments, self._output.name, self._env)
+        else:
+            self.process = subprocess.Popen(
+                command_line(*arguments), stdout=self._output, stderr=self._output, env=self._env
+            )
         try:
             until(self._ready, 60)
         except BaseException:
