@@ -23,6 +23,16 @@ MAX_WAITING = 10_000
 GROUP_SECONDS = 0.004
 #: A shared database that answers is taken to be well again this many seconds after a fault.
 _FAULT_SECONDS = 2
+#: Readers remember these, and take a number that they have seen for old news.
+_NEVER_REPEATED = (
+    Counter.COMMITS,
+    Counter.VERSION,
+    Counter.KEYS,
+    Counter.ACCESS,
+    Counter.LETTERS,
+    Counter.PEERS,
+    Counter.RELAY_ORDERS,
+)
 
 
 class Write:
@@ -170,8 +180,12 @@ class Writer:
         """Cursors and caches still hold the numbers that those gave out, so none is used again."""
         log.warning("The database has lost its latest writes, as after a restore or a failover.")
         self._announce(self.on_rollback)
-        for counter in (Counter.COMMITS, Counter.VERSION, Counter.KEYS, Counter.ACCESS):
-            write.set(counter, known[counter] + 1)
+        # Another replica may have counted further since.
+        for counter in _NEVER_REPEATED:
+            write.set(counter, max(known[counter], write.counters[counter]) + 1)
+        # The owner of launched runs can store nothing unless this is still its term.
+        term = max(known[Counter.DISPATCHER], write.counters[Counter.DISPATCHER])
+        write.set(Counter.DISPATCHER, term)
         for counter in (Counter.REMOVED, Counter.APPROVALS):
             write.set(counter, write.version)
 
