@@ -18,7 +18,7 @@ export function valuesOf(group: Schema["Group"], metric: Metric): Map<number, nu
   return new Map(values.filter((pair): pair is [number, number] => pair[1] !== null));
 }
 
-export function stepsOf({ since_ms, until_ms, step_ms }: Schema["Insights"]): number[] {
+function stepsOf({ since_ms, until_ms, step_ms }: Schema["Insights"]): number[] {
   const first = since_ms - (since_ms % step_ms);
   const length = Math.ceil((until_ms - first) / step_ms);
   return Array.from({ length }, (_, index) => first + index * step_ms);

@@ -49,7 +49,7 @@ class Session:
     goals: list[Goal] = field(default_factory=list)
     #: Has no tasks until one is submitted.
     plan: Plan = field(default_factory=lambda: Plan(tasks=[]))
-    graph: TaskGraph = field(default=TaskGraph(Plan(tasks=[])), repr=False, compare=False)  # noqa: RUF009
+    graph: TaskGraph = field(default=TaskGraph(Plan(tasks=[])), repr=False, compare=False)
 
     # By task id.
     completed_results: dict[str, str] = field(default_factory=dict)

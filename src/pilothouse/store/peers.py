@@ -55,7 +55,9 @@ def save_tasks(write: Write, changed: Sequence[Sequence[object]]) -> None:
 def oldest_kept(db: Connection, count: int) -> int | None:
     """When the last of the latest `count` tasks changed. None if there are fewer."""
     changed = peer_tasks.c.changed_ns
-    return db.scalar(select(changed).order_by(changed.desc()).offset(count - 1).limit(1))
+    latest = select(changed).order_by(changed.desc())
+    found: int | None = db.scalar(latest.offset(count - 1).limit(1))
+    return found
 
 
 def forget_tasks(write: Write, before_ns: int) -> None:

@@ -42,12 +42,11 @@ def cancelled_after(db: Connection, version: int) -> list[str]:
 def order_cancel(write: Write, session: int, session_id: str, stopped_run: int = 0) -> None:
     """Of the tasks that are open now. Every replica reports a `stopped_run`; the first counts."""
     before = write.db.execute(select(relay_cancels).where(_c.session == session)).first()
-    version, last_run, owed = (
-        (before.version, before.last_run, before.due_ns) if before else [0] * 3
-    )
+    version, last_run = (before.version, before.last_run) if before else (0, 0)
     if 0 < stopped_run <= last_run:
         return
     tasks = peers.open_tasks(write.db, session_id)
+    owed = before and before.due_ns
     due_ns = int(bool(tasks or owed or not stopped_run))
     row = version if stopped_run else write.version, stopped_run or last_run, due_ns
     _SAVE.run_many(write.db, [(session, *row, orjson.dumps(tasks))])
@@ -55,7 +54,8 @@ def order_cancel(write: Write, session: int, session_id: str, stopped_run: int =
 
 
 def next_due(db: Connection) -> int | None:
-    return db.scalar(select(func.min(_c.due_ns)).where(_OWED))
+    due_ns: int | None = db.scalar(select(func.min(_c.due_ns)).where(_OWED))
+    return due_ns
 
 
 def claim(write: Write, seconds: float) -> list[Cancel]:
