@@ -31,7 +31,8 @@ logger = logging.getLogger("pilothouse")
 #: Takes how long it may wait and the parts of a call, and gives those of its answer.
 Handler = Callable[..., Awaitable[tuple[bytes, ...]]]
 
-_STICKY_POLLERS = 3
+#: More are added as calls pile up. One that waits in Temporal makes its worker seem lost.
+_STICKY_POLLERS, _MAX_POLLERS = 3, 100
 _RESTICK_SECONDS = 60
 _POLL_TIMEOUT = timedelta(seconds=70)
 
@@ -52,6 +53,7 @@ class Switchboard:
             normal_name=self._id,
         )
         self._stuck_at = -math.inf
+        self._extra_polls: set[asyncio.Task[None]] = set()
 
     async def ping(self, timeout: float) -> bool:
         """Whether the owner is there. It answers after a beat, or at the end: then `Closed`."""
@@ -111,10 +113,10 @@ class Switchboard:
                 *polls, self._poll(TaskQueue(name=self._id), partial(answer, RETRY_SECONDS))
             )
         finally:
-            for task in self._answering:
+            for task in self._answering | self._extra_polls:
                 task.cancel()
 
-    async def _poll(self, queue: TaskQueue, handler: Handler) -> None:
+    async def _poll(self, queue: TaskQueue, handler: Handler, extra: bool = False) -> None:
         client = self._cluster.client
         request = api.PollWorkflowTaskQueueRequest(
             namespace=client.namespace,
@@ -131,6 +133,13 @@ class Switchboard:
                 answering = asyncio.create_task(self._answer(task, handler))
                 self._answering.add(answering)
                 answering.add_done_callback(self._answering.discard)
+            elif extra:
+                return
+            wanted = min(_MAX_POLLERS, 4 * (len(self._answering) - 1))
+            if queue is self._sticky and len(self._extra_polls) < wanted:
+                poll = asyncio.create_task(self._poll(queue, handler, extra=True))
+                self._extra_polls.add(poll)
+                poll.add_done_callback(self._extra_polls.discard)
             strayed = task.HasField("query") and queue is not self._sticky
             if strayed and time.monotonic() - self._stuck_at > _RESTICK_SECONDS:
                 self._stuck_at = time.monotonic()
