@@ -44,15 +44,13 @@ class Calls:
 
     def admit(self, call: Call) -> Steps[Admission]:
         run, admission = self._run, ADMITTED
-        if call.unseen and run.policy.may_hold(call.name):
-            run.stop(StopCause.ERROR, f"approve can't be enforced for {call.name}: {call.unseen}")
-        if call.kind is _TOOL and (self.wants_approval(call) or self._uncertain(call)):
+        if (call.unseen or call.hosted_tools) and (problem := run.policy.way_round(call)):
+            run.stop(StopCause.ERROR, problem)
+        if call.kind is _TOOL and (run.policy.wants_approval(call) or self._uncertain(call)):
             yield from self._hold(call)
             admission = yield from self._approve(call)
         elif call.kind is _AGENT and call.depth > run.policy.max_delegation_depth:
             self._too_deep(call)
-        elif call.hosted_tools and (problem := run.policy.unenforceable(call.hosted_tools)):
-            run.stop(StopCause.ERROR, problem)
         while True:
             with run.lock:
                 if self._may_pass(call):
@@ -102,9 +100,6 @@ class Calls:
 
     def check_tools(self, names: list[str]) -> None:
         self._run.policy.check_tools(names)
-
-    def wants_approval(self, call: Call) -> bool:
-        return not call.approved and (call.approval or self._run.policy.wants_approval(call))
 
     def confirm_pauses(self, *, held: bool = False) -> None:
         """A pause has had its effect once a call is held, or none is in flight."""

@@ -30,7 +30,7 @@ class Nested:
 
     def admit(self, call: Call) -> Steps[Admission]:
         defer = call.kind is SpanKind.TOOL and not self._run.reachable
-        wanted = defer and self._inner.wants_approval(call)
+        wanted = defer and self._run.policy.wants_approval(call)
         asked = self._outer.owner.admit(replace(self._lifted(call), approval=wanted))
         first = yield from _off_the_clock(asked, [self._run])
         if first.approved:

@@ -2,14 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Callable
 from typing import Any
 
 from pilothouse.model.errors import NoAnswer, ToolRejected
 from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.runtime.holds import HOLDS
 from pilothouse.runtime.owner import ADMITTED, Admission, Call, Result
-from pilothouse.runtime.policy import matches
+from pilothouse.runtime.policy import Policy, matches
 from pilothouse.runtime.waiting import Steps
 
 logger = logging.getLogger("pilothouse")
@@ -24,12 +23,26 @@ class Outside:
     traced = False
 
     def __init__(self) -> None:
-        #: For each run that is active in this process, the thread that it began on, and whether
-        #: it would want a call approved.
-        self.active: dict[str, tuple[int, Callable[[Call], bool]]] = {}
+        #: For each run or worker's task in this process: its first thread, and its rules.
+        self.active: dict[str, tuple[int, Policy]] = {}
         #: Why a framework that has been imported could not be gated, by its package.
         self.ungated: dict[str, str] = {}
         self._warned = False
+
+    def enter(self, key: str, policy: Policy) -> None:
+        """Until `leave`, other threads and child processes are refused what this would hold."""
+        self.active[key] = threading.get_ident(), policy
+        if policy.rules:
+            HOLDS.add(key, policy.rules)
+
+    def leave(self, key: str) -> None:
+        if (entered := self.active.pop(key, None)) and entered[1].rules:
+            HOLDS.remove(key)
+
+    def why_unenforceable(self) -> str:
+        """Empty unless a framework in this process could slip past approvals and budgets."""
+        why = " ".join(self.ungated.copy().values())
+        return why and f"Approvals and budgets can't be enforced. {why}"
 
     def admit(self, call: Call) -> Steps[Admission]:
         yield from ()
@@ -55,7 +68,7 @@ class Outside:
         runs = list(self.active.values())
         homes = {threading.main_thread().ident, *(home for home, _ in runs)}
         in_worker = threading.get_ident() not in homes
-        return call.approval or (in_worker and any(wanted(call) for _, wanted in runs))
+        return call.approval or (in_worker and any(rules.wants_approval(call) for _, rules in runs))
 
     def settle(self, call: Call, result: Result) -> None:
         pass

@@ -132,11 +132,17 @@ class Policy:
                     )
         return ""
 
-    def may_hold(self, tool: str) -> bool:
-        """Whether there could be arguments with which this tool needs approval."""
-        return any(not isinstance(rule, str) or matches(tool, rule) for rule in self.rules)
+    def way_round(self, call: Call) -> str:
+        """What is wrong, if the call could get past a rule unseen."""
+        held = (not isinstance(rule, str) or matches(call.name, rule) for rule in self.rules)
+        if call.unseen and any(held):
+            return f"approve can't be enforced for {call.name}: {call.unseen}"
+        return self.unenforceable(call.hosted_tools)
 
     def wants_approval(self, call: Call) -> bool:
+        """By the tool's own wish or by a rule, unless a person has already approved it."""
+        if call.approved or call.approval:
+            return not call.approved
         for rule in self.rules:
             if isinstance(rule, str):
                 if matches(call.name, rule):

@@ -23,7 +23,6 @@ from pilothouse.runtime.calls import Calls
 from pilothouse.runtime.channel import ControlChannel, Report
 from pilothouse.runtime.gate import Gate, GatedCall, current_gate
 from pilothouse.runtime.guidance import Guidance
-from pilothouse.runtime.holds import HOLDS
 from pilothouse.runtime.ladder import Ladder
 from pilothouse.runtime.meter import Meter
 from pilothouse.runtime.nested import Nested
@@ -120,10 +119,8 @@ class Run:
                 self.emit(run_resumed=pb.RunResumed(trace_id=trace_id))
                 self.resumed = True
                 self.unpause()
-            OUTSIDE.active[self.id] = (threading.get_ident(), self.calls.wants_approval)
+            OUTSIDE.enter(self.id, self.policy)
             _LIVE.add(self)
-            if self.policy.rules:
-                HOLDS.add(self.id, self.policy.rules)
             self._root = self.gate.step("run", input=self.session.input).start_unchecked()
             self.gate = self._root.inside
             self.meter.start()
@@ -162,9 +159,8 @@ class Run:
 
     def check_gated(self) -> None:
         """Stop a run whose limits a framework in this process could slip past."""
-        if OUTSIDE.ungated and (self.policy.rules or self.policy.budget):
-            why = " ".join(OUTSIDE.ungated.copy().values())
-            self.stop(StopCause.ERROR, f"Approvals and budgets can't be enforced. {why}")
+        if (self.policy.rules or self.policy.budget) and (why := OUTSIDE.why_unenforceable()):
+            self.stop(StopCause.ERROR, why)
 
     def finish(
         self, output: str = "", failure: RunStopped | None = None, waiting_for: str = ""
@@ -212,10 +208,8 @@ class Run:
         self.on_stop = lambda: None  # or the agent's result would be freed only by the collector
         for channel in self._channels:
             channel.detach(self)
-        OUTSIDE.active.pop(self.id, None)
+        OUTSIDE.leave(self.id)
         _LIVE.discard(self)
-        if self.policy.rules:
-            HOLDS.remove(self.id)
         self.wake()
         self.cleanup.close()
 

@@ -35,11 +35,10 @@ class RemoteOwner:
         self.stopped = ""
 
     def admit(self, call: Call) -> Steps[Admission]:
-        if problem := self._policy.unenforceable(call.hosted_tools):
+        if problem := self._policy.way_round(call):
             raise RunStopped(StopCause.ERROR, problem)
-        if call.kind is SpanKind.TOOL and not (call.approved or call.approval):
-            wanted = self._policy.wants_approval(call)
-            call = replace(call, approval=wanted)
+        if call.kind is SpanKind.TOOL and self._policy.wants_approval(call):
+            call = replace(call, approval=True)
         return Admission(**(yield from self._request("admit", call)))
 
     def settle(self, call: Call, result: Result) -> None:

@@ -11,7 +11,7 @@ from dataclasses import replace
 
 from pilothouse.adapters.prompt import task_prompt
 from pilothouse.client.transport import Disconnected, Transport
-from pilothouse.model.errors import RunStopped, UsageError, describe
+from pilothouse.model.errors import RunStopped, StopCause, UsageError, describe
 from pilothouse.model.graph import TaskGraph
 from pilothouse.model.plan import Goal, Plan
 from pilothouse.model.session import Session
@@ -19,6 +19,7 @@ from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
 from pilothouse.runtime.attempt import GRACE_SECONDS
 from pilothouse.runtime.gate import Gate, install_gate
+from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.policy import Budget, Policy
 from pilothouse.runtime.protocols import InvocationResult
 from pilothouse.runtime.runner import Runner, check_enforceable
@@ -149,7 +150,19 @@ class Shift:
         invocation.info = assignment.invocation
         install_gate(invocation.inside)
         task = session.plan.tasks[-1]
-        return InvocationResult.of(await runner.agent.invoke(task, session, runner.reporting_tools))
+        self._check_gated(assignment)
+        OUTSIDE.enter(assignment.id, runner.policy)
+        try:
+            result = await runner.agent.invoke(task, session, runner.reporting_tools)
+        finally:
+            OUTSIDE.leave(assignment.id)
+        self._check_gated(assignment)  # The agent may have imported a framework.
+        return InvocationResult.of(result)
+
+    def _check_gated(self, assignment: Assignment) -> None:
+        limited = self._runner.policy.rules or assignment.budget
+        if limited and (why := OUTSIDE.why_unenforceable()):
+            raise RunStopped(StopCause.ERROR, why)
 
 
 def _session(assignment: Assignment, offer: Offer) -> Session:
