@@ -4,15 +4,14 @@ import asyncio
 import atexit
 import logging
 import multiprocessing
-import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from pilothouse.client.transport import Disconnected
 from pilothouse.model.errors import UsageError
 from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
-from pilothouse.runtime.waiting import promise
+from pilothouse.runtime.background import in_thread
 from pilothouse.server.launches.seats import Seat, Seats
 from pilothouse.workers.connect import Pipe, work_as_child
 from pilothouse.workers.protocol import FromWorker, Offer, read_from_worker
@@ -69,7 +68,7 @@ class Hosted:
         await asyncio.sleep(pause)
         self._spawn()
         try:
-            await _in_thread(self.wait_until_loaded)
+            await asyncio.wrap_future(in_thread(self.wait_until_loaded, "hosted"))
         except UsageError as error:
             log.warning("%s", error)
             self.close()
@@ -82,9 +81,8 @@ class Hosted:
     async def _serve(self, seats: Seats, first: bool) -> None:
         loop, pipe = asyncio.get_running_loop(), self._pipe
 
-        def send(
-            frame: ServerFrame,
-        ) -> None:  # A child that is not reading must not block the loop.
+        def send(frame: ServerFrame) -> None:
+            # A child that is not reading must not block the loop.
             sender.submit(pipe.send, frame.SerializeToString())
 
         def listen() -> None:
@@ -96,7 +94,7 @@ class Hosted:
         sender, seat = ThreadPoolExecutor(1), Seat(offer, send, hosted=True, first=first)
         seats.join(seat)
         try:
-            await _in_thread(listen)
+            await asyncio.wrap_future(in_thread(listen, "hosted"))
         except ValueError:
             log.exception("The process of %s sent what no worker sends.", self._target)
         seats.leave(seat)
@@ -111,18 +109,3 @@ def host(targets: Sequence[str], slots: int) -> list[Hosted]:
         if named.setdefault(hosted.offer.name, target) != target:
             hosted.name = target  # Two different agents must not share their tasks.
     return children
-
-
-async def _in_thread(work: Callable[[], None]) -> None:
-    """Unlike `asyncio.to_thread`, it holds neither a shared thread nor the server's exit."""
-    outcome = promise()
-
-    def run() -> None:
-        try:
-            work()
-            outcome.set_result(None)
-        except Exception as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    await asyncio.wrap_future(outcome)

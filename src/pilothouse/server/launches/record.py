@@ -12,6 +12,7 @@ from pilothouse.client.controls import ControlDesk
 from pilothouse.client.encoding import Encoder
 from pilothouse.client.link import PRESENCE_SECONDS
 from pilothouse.ingest.intake import Intake
+from pilothouse.model.events import RUN_BEGINS, RUN_ENDS
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Presence, ServerFrame
@@ -30,8 +31,6 @@ from pilothouse.store.writer import Write
 
 #: With more records than this unstored, every call waits at the gate.
 _MAX_BEHIND = 5000
-_ENDS = frozenset({"run_completed", "run_aborted"})
-_BEGINS = frozenset({"run_started", "run_resumed"})
 
 
 class Tenure(NamedTuple):
@@ -118,7 +117,7 @@ class Record(SpanSink):
         events = [item for item in items if isinstance(item, Event)]
         rows = [(event.run_id, event.sequence, event.SerializeToString()) for event in events]
         kinds = [event.WhichOneof("payload") for event in events]
-        ended = [event.run_id for event, kind in zip(events, kinds, strict=True) if kind in _ENDS]
+        ended = [e.run_id for e, kind in zip(events, kinds, strict=True) if kind in RUN_ENDS]
         spoken = [item for item in items if isinstance(item, Ended)]
         turns = await asyncio.to_thread(list, map(self._history.row, spoken)) if spoken else []
         if rows or turns:
@@ -129,11 +128,11 @@ class Record(SpanSink):
                     await asyncio.wait_for(self._spans.drained(), 1)
             await self._intake.events([Event.FromString(data) for _, _, data in rows])
         for event, kind in zip(events, kinds, strict=True):
-            if kind in _BEGINS:
+            if kind in RUN_BEGINS:
                 self._traces[event.run_id] = getattr(event, kind).trace_id
-            elif kind in _ENDS:
+            elif kind in RUN_ENDS:
                 self._traces.pop(event.run_id, None)
-        if not _BEGINS.isdisjoint(kinds):
+        if not RUN_BEGINS.isdisjoint(kinds):
             self._frames.put_nowait(self._presence())
         for item in items:
             if isinstance(item, bytes):

@@ -19,6 +19,7 @@ from pilothouse.model.text import suggestion
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime import transitions
 from pilothouse.runtime.attempt import Job
+from pilothouse.runtime.background import Background
 from pilothouse.runtime.conduct import conduct
 from pilothouse.runtime.planners import PassthroughPlanner
 from pilothouse.runtime.policy import Budget, Policy
@@ -60,7 +61,7 @@ class Runs:
         self._settings, self._store, self._intake = settings, store, intake
         self._history = History(intake.masker if settings.capture_content else None)
         self._seniority = itertools.count()
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._work = Background()
         #: Launches that are not on disk yet, by run id.
         self._launching: dict[str, asyncio.Task[Launched]] = {}
         self._record = Record(store, intake, agents, tenure, self._history)
@@ -93,23 +94,20 @@ class Runs:
             await sink.close()
         if not deposed:
             await self._record.flush()
-        for task in self._tasks:
-            task.cancel()
+        self._work.cancel()
         for worker in list(self.pool.workers.values()):
             self.pool.leave(worker)
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await self._work.close()
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Work that ends with the runs."""
 
         def ended(task: asyncio.Task[T]) -> None:
-            self._tasks.remove(task)
             error = None if task.cancelled() else task.exception()
             if error and not isinstance(error, PilothouseError):
                 log.error("Launched work broke off.", exc_info=error)
 
-        task = asyncio.create_task(work, context=contextvars.Context())
-        self._tasks.add(task)
+        task = self._work.start(work, contextvars.Context())
         task.add_done_callback(ended)
         return task
 
@@ -142,9 +140,8 @@ class Runs:
     async def _launch(self, launch: Launch) -> Launched:
         def earlier(db: Connection) -> tuple[str | None, list[Turn]]:
             named = launch.order.session_id
-            return launches.session_of(db, launch.run_id), self._history.of(
-                db, named
-            ) if named else []
+            turns = self._history.of(db, named) if named else []
+            return launches.session_of(db, launch.run_id), turns
 
         resumed = self.live.get(launch.run_id)
         known, history = (resumed.session.id, []) if resumed else await self._store.read(earlier)

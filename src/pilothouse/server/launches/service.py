@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from pilothouse.ingest.intake import Intake
 from pilothouse.model.ids import new_id
 from pilothouse.otlp.problems import BadRequest
+from pilothouse.runtime.background import Background
 from pilothouse.server.agents import Agents, Connection
 from pilothouse.server.changes import Changes
 from pilothouse.server.launches import letters
@@ -59,15 +60,15 @@ class Launches:
     async def running(self) -> AsyncIterator[None]:
         self._post.open(self._address, self._receive)
         await self._step()
-        work = [self._post.run(), self._keep_stepping()]
-        work += [each.run(self._seats, first=each is self._hosted[0]) for each in self._hosted]
-        tasks = [asyncio.create_task(each) for each in work]
+        work = Background()
+        work.start(self._post.run())
+        work.start(self._keep_stepping())
+        for hosted in self._hosted:
+            work.start(hosted.run(self._seats, first=hosted is self._hosted[0]))
         try:
             yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.gather(*tasks, return_exceptions=True)
+            await work.close()
             await self._election.resign()
             self._post.close(self._address)
             for hosted in self._hosted:
@@ -78,12 +79,11 @@ class Launches:
     ) -> Launched:
         """Once it is on disk. The same order, author and `key` give the same run again."""
         named = [author, key, order.model_dump()] if key else new_id()
+        digest = hashlib.sha256(orjson.dumps(named, option=orjson.OPT_SORT_KEYS)).hexdigest()
         question = letters.Launch(
             order=order,
             author=author,
-            run_id=hashlib.sha256(orjson.dumps(named, option=orjson.OPT_SORT_KEYS)).hexdigest()[
-                :24
-            ],
+            run_id=digest[:24],
             first_hosted=self._hosted[0].name if self._hosted else "",
             hosted_only=hosted_only,
         )

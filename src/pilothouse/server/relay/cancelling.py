@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections.abc import Coroutine
 from contextlib import suppress
 from functools import partial
 
@@ -12,6 +11,7 @@ from pilothouse.relay.cancel import cancel_calls, cancel_task
 from pilothouse.relay.relay import Relay
 from pilothouse.relay.tasks import RemoteTask
 from pilothouse.relay.traffic import GRACE_SECONDS
+from pilothouse.runtime.background import Background
 from pilothouse.server.relay.ownership import StoredTasks, latest
 from pilothouse.store import relay_orders
 from pilothouse.store.errors import Unavailable
@@ -28,10 +28,10 @@ class Cancelling:
         #: Set it when a cancel may have been ordered.
         self.wake = asyncio.Event()
         self._relay, self._store, self._tasks = relay, store, tasks
-        self._work: set[asyncio.Task[None]] = set()
+        self._work = Background()
 
     def end_calls(self, session_id: str) -> None:
-        self._start(cancel_calls(self._relay, session_id))
+        self._work.start(cancel_calls(self._relay, session_id))
 
     async def step(self) -> None:
         self.wake.clear()
@@ -44,25 +44,18 @@ class Cancelling:
         await self._relay.catch_up()
         claim = partial(relay_orders.claim, seconds=_CLAIM_SECONDS)
         for cancel in await self._store.write(claim, urgent=True):
-            self._start(self._carry_out(cancel))
+            self._work.start(self._carry_out(cancel))
 
     async def close(self) -> None:
-        for work in self._work:
-            work.cancel()
-        await asyncio.gather(*self._work, return_exceptions=True)
-
-    def _start(self, coroutine: Coroutine[None, None, None]) -> asyncio.Task[None]:
-        self._work.add(work := asyncio.create_task(coroutine))
-        work.add_done_callback(self._work.discard)
-        return work
+        await self._work.close()
 
     async def _carry_out(self, cancel: Cancel) -> None:
         tasks = [RemoteTask._make(row) for row in cancel.tasks]
         with suppress(Unavailable):  # It falls due again.
             current = await self._store.read(partial(latest, seen=tasks))
-            calls = [self._start(cancel_task(self._relay, task)) for task in current]
+            calls = [self._work.start(cancel_task(self._relay, task)) for task in current]
             # By then, every replica has ended the calls that it carried.
-            grace = self._start(asyncio.sleep(GRACE_SECONDS + 0.2))
+            grace = self._work.start(asyncio.sleep(GRACE_SECONDS + 0.2))
             await asyncio.wait([grace, *calls], timeout=_ANSWER_SECONDS)
             await self._tasks.flush()
             await self._store.write(partial(_finish, cancel=cancel, tasks=tasks), urgent=True)
