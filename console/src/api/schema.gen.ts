@@ -2684,6 +2684,8 @@ export interface components {
             revision_index: number;
             /** Implicit */
             implicit: boolean;
+            /** Complete */
+            complete: boolean;
             /** Tasks */
             tasks: components["schemas"]["TaskView"][];
             /** Done */
@@ -3898,6 +3900,8 @@ export interface operations {
         parameters: {
             query?: {
                 run_id?: string;
+                /** @description Leaves out each run's earlier events. */
+                from_sequence?: number;
                 limit?: number;
                 cursor?: string | null;
             };
@@ -5330,7 +5334,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/csv": string;
+                    "text/csv": unknown;
                 };
             };
             /** @description Client Error */
@@ -5339,7 +5343,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/csv": components["schemas"]["Problem"];
+                    "application/json": components["schemas"]["Problem"];
                 };
             };
         };
@@ -5362,7 +5366,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/csv": string;
+                    "text/csv": unknown;
                 };
             };
             /** @description Client Error */
@@ -5371,7 +5375,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "text/csv": components["schemas"]["Problem"];
+                    "application/json": components["schemas"]["Problem"];
                 };
             };
         };

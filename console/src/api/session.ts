@@ -36,8 +36,18 @@ export class LiveSession {
       this.spanVersion.set(this.spanVersion.get() + 1);
     }
     for (const control of controls) this.record(control);
+    for (const run of detail?.runs ?? []) this.completePlan(run);
     this.latestDetail = detail;
     this.publishDetail();
+  }
+
+  /** After its first message, the socket may send only the tasks that have changed. */
+  private completePlan({ id, plan }: Schema["RunView"]): void {
+    if (!plan || plan.complete) return;
+    const known = this.latestDetail?.runs.find((run) => run.id === id)?.plan?.tasks ?? [];
+    const changed = new Map(plan.tasks.map((task) => [task.id, task]));
+    plan.tasks = changed.size ? known.map((task) => changed.get(task.id) ?? task) : known;
+    plan.complete = true;
   }
 
   /** A control's own reply can arrive after the socket has told of its receipt. */

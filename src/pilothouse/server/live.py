@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 from sqlalchemy import Connection, Row, bindparam, func, select
 
-from pilothouse.server.reads import Reads
+from pilothouse.server.reads import Reads, Seen
 from pilothouse.store import controls, counters, schema, sessions
 from pilothouse.store.controls import ApprovalState
 from pilothouse.store.counters import Counter, Counters
@@ -40,10 +40,12 @@ class Watch(NamedTuple):
     session_id: str | None
     #: None asks for a snapshot.
     cursor: int | None
+    seen: Seen = frozenset()
 
 
 class Update(NamedTuple):
-    cursor: int
+    #: Where its viewer is, once it has this.
+    following: Watch
     #: A `LiveUpdate`.
     json: str
 
@@ -123,30 +125,32 @@ class Live:
             cursor = None if watch.cursor is None or watch.cursor > version else watch.cursor
             if cursor not in shared:
                 shared[cursor] = _lists(db, cursor, latest)
-            session = watch.session_id and self._session(
-                db, rows.get(watch.session_id), cursor, latest
-            )
-            message = {"cursor": version, "now_ms": time.time() * 1000, "session": session or None}
-            updates[watch] = Update(version, orjson.dumps(message | shared[cursor]).decode())
+            session, seen = None, watch.seen
+            if watch.session_id:
+                session, seen = self._session(db, rows.get(watch.session_id), cursor, seen, latest)
+            message = {"cursor": version, "now_ms": time.time() * 1000, "session": session}
+            text = orjson.dumps(message | shared[cursor]).decode()
+            updates[watch] = Update(Watch(watch.session_id, version, seen), text)
         return updates, time.thread_time() - started
 
     def _session(
-        self, db: Connection, row: Row[Any] | None, cursor: int | None, latest: Counters
-    ) -> dict[str, Any] | None:
+        self, db: Connection, row: Row[Any] | None, cursor: int | None, seen: Seen, latest: Counters
+    ) -> tuple[dict[str, Any] | None, Seen]:
         after = cursor or 0
         if row is None:
             news = cursor is None or latest[Counter.REMOVED] > cursor
-            return {"detail": None, "timeline": None, "controls": []} if news else None
+            return {"detail": None, "timeline": None, "controls": []} if news else None, frozenset()
         steered = (row.steered or 0) > after
         if row.version <= after and not steered:
-            return None
+            return None, seen
         changed = controls.changed(db, row.key, after, _MAX_CONTROLS) if steered else []
         timeline = self._reads.timeline(db, row, after, latest[Counter.VERSION])
+        detail, seen = self._reads.news(db, row, seen)
         return {
-            "detail": _json(self._reads.detail(db, row)),
+            "detail": _json(detail),
             "timeline": timeline and orjson.Fragment(timeline),
             "controls": [_json(control_view(row.id, control)) for control in changed],
-        }
+        }, seen
 
 
 def _lists(db: Connection, cursor: int | None, latest: Counters) -> dict[str, Any]:

@@ -63,7 +63,8 @@ class Stories:
 
     def _kept(self, session: Row[Any]) -> _Kept:
         with self._lock:
-            kept = self._cache[session.key] = self._cache.pop(session.key, None) or _Kept()
+            kept = self._cache.setdefault(session.key, _Kept())
+            self._cache.move_to_end(session.key)
             if len(self._cache) > _CACHED_SESSIONS:
                 self._cache.popitem(last=False)
             return kept

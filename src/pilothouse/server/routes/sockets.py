@@ -77,7 +77,7 @@ async def _send_updates(socket: WebSocket, live: Live, watch: Watch) -> None:
             update = await live.now(watch)
             while True:
                 await socket.send_text(update.json)
-                update = await live.next(watch._replace(cursor=update.cursor))
+                update = await live.next(update.following)
         except Unavailable:  # Its next try may reach a replica that still has the database.
             await socket.close(_TRY_AGAIN)
 
