@@ -6,7 +6,7 @@ import { useRef, useState } from "react";
 import { caller, useBarred } from "@/api/caller";
 import { api, queries, type Schema, unwrap } from "@/api/client";
 import { SelectLink } from "@/inspector/SelectLink";
-import { offset } from "@/lib/format";
+import { count, offset } from "@/lib/format";
 import { groupBy } from "@/lib/group";
 import { useShortcut } from "@/lib/shortcuts";
 import { useStore } from "@/lib/store";
@@ -30,16 +30,22 @@ export function Notes({ selection }: { selection: Selection | null }) {
     unwrap(api.GET(PATH, { params: { path: { session_id }, query: { limit: 100_000 } } })),
   );
   const session_id = useSession().id;
+  const [shown, setShown] = useState(20);
   const notes = (data?.items ?? []).filter(
     ({ target, target_id }) =>
       !selection || (target === selection.kind && target_id === selection.id),
   );
   const target = selection && isTarget(selection.kind) && selection.kind;
   if (!target && notes.length === 0) return null;
-  const threads = groupBy(notes, (note) => note.reply_to || note.id);
+  const threads = [...groupBy(notes, (note) => note.reply_to || note.id)];
   return (
     <Section title="Notes">
-      {[...threads].map(([id, thread]) => (
+      {threads.length > shown && (
+        <button type="button" className="link" onClick={() => setShown(shown + 50)}>
+          Show earlier ({count(threads.length - shown)} left)
+        </button>
+      )}
+      {threads.slice(-shown).map(([id, thread]) => (
         <Thread key={id} notes={thread} linked={!selection} />
       ))}
       {target && (

@@ -38,10 +38,18 @@ export function useSpans(): { layout: Layout; version: number } {
   return { layout: live.layout, version };
 }
 
+/** Rests for a few times as long as `work` took, so that one viewer can't keep the server busy. */
+async function paced(work: () => Promise<void>): Promise<void> {
+  const began = performance.now();
+  await work();
+  const rest = Math.min(3 * (performance.now() - began), 3000);
+  await new Promise((done) => setTimeout(done, rest));
+}
+
 /**
  * A query about this session that is fetched again as the session changes, twice a second at
  * most. With `follows: "events"`, spans alone don't refresh it. One that is `costly` reads every
- * span, so a larger session refreshes it less often.
+ * span, so a larger session refreshes it less often. So does any that was slow to answer.
  */
 export function useSessionQuery<T>(
   key: readonly unknown[],
@@ -53,7 +61,7 @@ export function useSessionQuery<T>(
   const spans = costly ? (live.detail.get()?.span_count ?? 0) : 0;
   const pause = 500 * Math.ceil((spans + 1) / 15_000);
   useEffect(() => {
-    const refresh = coalesce(() => refetch(["session", live.id, name]), pause);
+    const refresh = coalesce(() => paced(() => refetch(["session", live.id, name])), pause);
     const events = () => live.detail.get()?.runs.reduce((sum, run) => sum + run.event_count, 0);
     const mark = () => (follows === "all" ? live.detail.get() : events());
     let seen = mark();
