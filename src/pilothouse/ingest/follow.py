@@ -20,6 +20,9 @@ STEP_RECORDS, STEP_BYTES = 4096, 2**20
 _REST_SECONDS = 5
 #: Small writes are left to gather, so that each is not a step of its own.
 _GATHER_SECONDS, _GATHER_RECORDS = 0.1, 512
+#: After a step of a few records, it rests this many times as long, up to a limit in seconds.
+#: A step can cost as much as its trace is long, so a huge one that trickles in would take a core.
+_PATIENCE, _MAX_PATIENCE_SECONDS = 8, 1
 
 
 class Follower(Protocol):
@@ -69,6 +72,7 @@ class Following(Generic[F]):
         failures = 0
         while not self._stop.is_set():
             self._wake.clear()
+            started, few = time.thread_time(), self.backlog < _GATHER_RECORDS
             try:
                 follower = self.duty.take()
                 worked = follower and self.backlog and self._step(follower)
@@ -85,7 +89,8 @@ class Following(Generic[F]):
             if not worked:
                 self._wake.wait(ASK_SECONDS)
             if self.backlog < _GATHER_RECORDS:
-                self._stop.wait(_GATHER_SECONDS)
+                rest = _PATIENCE * (time.thread_time() - started) if few else 0
+                self._stop.wait(min(max(rest, _GATHER_SECONDS), _MAX_PATIENCE_SECONDS))
             until = time.monotonic() + _REST_SECONDS
             while self._yields() and time.monotonic() < until and not self._stop.wait(0.02):
                 pass

@@ -2,9 +2,16 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, bindparam, select
 
+from pilothouse.store.dialect import Statement
 from pilothouse.store.schema import runs, task_scores
+
+_OF_RUN = Statement(
+    select(task_scores.c.task_id, task_scores.c.correct).where(
+        task_scores.c.run == bindparam("run")
+    )
+)
 
 
 def of_session(db: Connection, session: int) -> list[Row[Any]]:
@@ -20,5 +27,4 @@ def of_session(db: Connection, session: int) -> list[Row[Any]]:
 
 def of_run(db: Connection, run: int) -> dict[str, bool]:
     """Whether each task that has a score is correct."""
-    rows = db.execute(select(task_scores).where(task_scores.c.run == run))
-    return {row.task_id: bool(row.correct) for row in rows}
+    return {task_id: bool(correct) for task_id, correct in _OF_RUN.rows(db, run)}
