@@ -128,7 +128,10 @@ class Intake:
     ) -> Accepted:
         """They go ahead of spans, and no backlog refuses them."""
         accepted = Accepted()
-        sound = await asyncio.to_thread(self._masked, events, accepted.rejected)
+        mask = partial(self._masked, events, accepted.rejected)
+        # For a few small events, going to a thread and back takes far longer than the work.
+        few = len(events) <= 16 and sum(event.ByteSize() for event in events) <= 4096
+        sound = mask() if few else await asyncio.to_thread(mask)
         for start in range(0, len(sound), _JOB_RECORDS):
             batch = sound[start : start + _JOB_RECORDS]
             job = partial(self._events.store, batch=batch, watched=watched, sender=sender)
