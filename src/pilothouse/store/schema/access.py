@@ -6,7 +6,7 @@ from sqlalchemy import (
     Table,
 )
 
-from pilothouse.store.schema.columns import Whole, Words, metadata, numbers, required
+from pilothouse.store.schema.columns import Words, key, metadata, numbers, required
 
 accounts = Table(
     "accounts",
@@ -40,7 +40,7 @@ sign_ins = Table(
 guesses = Table(
     "guesses",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     *numbers("time_ns"),
     *required(Words, "name", "address"),
 )
@@ -48,7 +48,7 @@ guesses = Table(
 audit = Table(
     "audit",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     *numbers("time_ns", "status"),
     *required(Words, "author", "action", "subject", "token", "address"),
     Index("audit_by_author", "author", "key"),

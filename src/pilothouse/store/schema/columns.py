@@ -20,6 +20,11 @@ Whole = BigInteger().with_variant(Integer(), "sqlite")
 Words = Text().with_variant(Text(collation="C"), "postgresql")
 
 
+def key(name: str = "key") -> Column[int]:
+    """A primary key that the writer gives out."""
+    return Column(name, Whole, primary_key=True, autoincrement=False)
+
+
 def required(kind: TypeEngine[Any] | type[TypeEngine[Any]], *names: str) -> list[Column[Any]]:
     return [Column(name, kind, nullable=False) for name in names]
 

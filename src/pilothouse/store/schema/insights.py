@@ -8,7 +8,14 @@ from sqlalchemy import (
     Table,
 )
 
-from pilothouse.store.schema.columns import Whole, Words, metadata, numbers, partial_index, required
+from pilothouse.store.schema.columns import (
+    Words,
+    key,
+    metadata,
+    numbers,
+    partial_index,
+    required,
+)
 
 #: Sums over `grain` minutes, starting at `minute` since 1970. See `store.rollups`.
 rollups = Table(
@@ -29,7 +36,7 @@ rollups = Table(
 shares = Table(
     "shares",
     metadata,
-    Column("owner", Whole, primary_key=True, autoincrement=False),
+    key("owner"),
     *required(Words, "stamp"),
     *required(LargeBinary, "data"),
 )
@@ -46,7 +53,7 @@ sightings = Table(
 alert_rules = Table(
     "alert_rules",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     Column("id", Words, nullable=False, unique=True),
     # `rule` is a `Rule` as JSON, unchanged since `since_ns`. `batch` is its latest message.
     *required(Words, "rule", "author"),
@@ -56,7 +63,7 @@ alert_rules = Table(
 destinations = Table(
     "destinations",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     Column("id", Words, nullable=False, unique=True),
     *required(Words, "name", "kind", "hint", "url", "secret"),
 )
@@ -65,7 +72,7 @@ destinations = Table(
 alerts = Table(
     "alerts",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     *numbers("session", "trace", "batch", "fired_ns"),
     *required(Words, "rule_id", "rule", "kind", "subject", "title", "detail", "agent", "outcome"),
     Index("alerts_once", "rule_id", "subject", unique=True),

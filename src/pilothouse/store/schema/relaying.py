@@ -8,7 +8,14 @@ from sqlalchemy import (
     Table,
 )
 
-from pilothouse.store.schema.columns import Whole, Words, metadata, numbers, partial_index, required
+from pilothouse.store.schema.columns import (
+    Words,
+    key,
+    metadata,
+    numbers,
+    partial_index,
+    required,
+)
 
 #: The relay's. Columns are those of `Peer`; `digest` is the hash of its token.
 peers = Table(
@@ -39,7 +46,7 @@ peer_tasks = Table(
 relay_cancels = Table(
     "relay_cancels",
     metadata,
-    Column("session", Whole, primary_key=True, autoincrement=False),
+    key("session"),
     # A replica may take it from `due_ns` on. 0 once it is done.
     *numbers("version", "last_run", "due_ns"),
     # The rows of `peer_tasks` that were open when it was ordered, as JSON.

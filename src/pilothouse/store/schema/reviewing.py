@@ -8,7 +8,7 @@ from sqlalchemy import (
     Table,
 )
 
-from pilothouse.store.schema.columns import Whole, Words, metadata, numbers, required
+from pilothouse.store.schema.columns import Words, key, metadata, numbers, required
 
 #: What the server's own detectors found. A run's findings are among its events.
 findings = Table(
@@ -38,7 +38,7 @@ dismissals = Table(
 marks = Table(
     "marks",
     metadata,
-    Column("session", Whole, primary_key=True, autoincrement=False),
+    key("session"),
     *required(Words, "mark", "author"),
     *numbers("marked_ns"),
 )

@@ -8,12 +8,20 @@ from sqlalchemy import (
     Table,
 )
 
-from pilothouse.store.schema.columns import Whole, Words, metadata, numbers, partial_index, required
+from pilothouse.store.schema.columns import (
+    Whole,
+    Words,
+    key,
+    metadata,
+    numbers,
+    partial_index,
+    required,
+)
 
 runs = Table(
     "runs",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     Column("id", Words, nullable=False, unique=True),
     *numbers("session", "event_count", "started_ns", "ended_ns", "open_drift", "version"),
     # `own_status` is what its events say. `status` is that, or lost.
@@ -39,7 +47,7 @@ events = Table(
 controls = Table(
     "controls",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     *required(Words, "id"),
     *numbers("session", "created_ns", "updated_ns", "version"),
     # A `ControlMessage` as JSON, masked.
@@ -67,7 +75,7 @@ receipts = Table(
 approvals = Table(
     "approvals",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     Column("id", Words, nullable=False, unique=True),
     *numbers("session", "run", "requested_ns", "expires_ns"),
     *required(Words, "state"),

@@ -11,12 +11,19 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import ExcludeConstraint
 
-from pilothouse.store.schema.columns import Whole, Words, metadata, numbers, partial_index, required
+from pilothouse.store.schema.columns import (
+    Words,
+    key,
+    metadata,
+    numbers,
+    partial_index,
+    required,
+)
 
 sessions = Table(
     "sessions",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     *required(Words, "id", "title", "status"),
     # 1 while it needs a person.
     *numbers("attention"),
@@ -46,7 +53,7 @@ tags = Table(
 traces = Table(
     "traces",
     metadata,
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     Column("id", Words, nullable=False, unique=True),
     # `joined` is the version at which it entered its session. Session 0 means none.
     *numbers("session", "joined", "version"),
@@ -99,7 +106,7 @@ blocks = Table(
     "blocks",
     metadata,
     # The number of its last record.
-    Column("key", Whole, primary_key=True, autoincrement=False),
+    key(),
     *required(Words, "signal"),
     # Each record's trace key, or 0 once it is erased, as a JSON array.
     *required(LargeBinary, "owners"),
@@ -128,6 +135,6 @@ blob_uses = Table(
 erasures = Table(
     "erasures",
     metadata,
-    Column("trace", Whole, primary_key=True, autoincrement=False),
+    key("trace"),
     *numbers("first_block", "last_block"),
 )
