@@ -66,7 +66,7 @@ def note(record: LogRecord) -> Note:
     fields = as_dict(record.attributes)
     if isinstance(body := parsed(plain(record.body)), dict):
         fields |= body
-    name = getattr(record, "event_name", "") or to_text(fields.get("event.name"))
+    name = record.event_name or to_text(fields.get("event.name"))
     time_ns = record.time_unix_nano or record.observed_time_unix_nano
     return Note(name.removeprefix("claude_code."), fields, time_ns)
 
