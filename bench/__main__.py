@@ -16,6 +16,7 @@ ALL = [
     "console",
     "flow",
     "insights",
+    "growth",
     "team",
     "relay",
     "postgres",
