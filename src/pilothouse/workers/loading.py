@@ -6,12 +6,17 @@ from importlib import import_module
 from pathlib import Path
 from typing import cast
 
+from pilothouse.adapters.detect import FRAMEWORKS
 from pilothouse.api import wrap
-from pilothouse.model.errors import PilothouseError, UsageError, describe
+from pilothouse.model.errors import MissingExtra, PilothouseError, UsageError, describe
 from pilothouse.model.text import suggestion
 from pilothouse.runtime.planners import PassthroughPlanner
 from pilothouse.runtime.policy import Policy
 from pilothouse.runtime.runner import Runner
+
+#: The extra that installs each package.
+_EXTRAS = {framework.package: framework.extra for framework in FRAMEWORKS}
+_EXTRAS |= dict.fromkeys(("langchain", "langchain_core"), "langgraph")
 
 
 def load(target: str) -> Runner:
@@ -26,7 +31,11 @@ def load(target: str) -> Runner:
     try:
         module = import_module(where)
     except (Exception, SystemExit) as error:
-        raise UsageError(f"Can't import {target!r}: {describe(error)}") from error
+        problem = f"Can't import {target!r}: {describe(error)}"
+        missing = error.name if isinstance(error, ModuleNotFoundError) else None
+        if missing in _EXTRAS and missing != where.partition(".")[0]:
+            problem += f". {MissingExtra('That', _EXTRAS[missing])}"
+        raise UsageError(problem) from error
     try:
         found = reduce(getattr, name.split("."), module)
     except AttributeError:
