@@ -29,6 +29,7 @@ from tests.support.traces import request
 
 TARGET = 15
 _MORE = 20
+_TRICKLE = f"{_MORE} more, live"
 _IDLE = "/api/v1/insights?since=2000-01-01&until=2000-01-02"
 
 Payload = dict[str, Any]
@@ -96,7 +97,7 @@ class Trial:
         address = f"ws://{self.server.addr}/api/v1/live?session={self.session}"
         with connect(address, max_size=None, proxy=None) as viewer:
             viewer.recv()
-            with self.timing(f"{_MORE} more, live"):
+            with self.timing(_TRICKLE):
                 for body in itertools.islice(bodies, _MORE):
                     self.server.fetch(path, body, **{"Content-Type": content_type})
                     while not json.loads(viewer.recv())["session"]:
@@ -216,7 +217,8 @@ def main() -> None:
             for part, usual in small.seconds.items():
                 what, tenfold = shape.__name__.replace("_", " "), large.seconds[part]
                 times = f"{usual * 1000:,.0f} ms at {size:,}, then {tenfold * 1000:,.0f}"
-                figure(f"{what}, {part}: {times}", tenfold / usual, "x", at_most=TARGET)
+                target = TARGET / 10 if part == _TRICKLE else TARGET
+                figure(f"{what}, {part}: {times}", tenfold / usual, "x", at_most=target)
 
 
 if __name__ == "__main__":

@@ -24,10 +24,16 @@ class Folds:
             self._cache.clear()
 
     @contextmanager
-    def of(self, db: Connection, run: int, event_count: int) -> Iterator[RunFold]:
-        """The fold of at least `event_count` events. It is the caller's until the block ends."""
+    def of(
+        self, db: Connection, run: int, event_count: int, *, once: bool = False
+    ) -> Iterator[RunFold]:
+        """The fold of at least `event_count` events. It is the caller's until the block ends.
+
+        An ended run that is wanted only `once` pushes no other out of the cache.
+        """
         with self._lock:
             fold = self._cache.pop(run, None) or RunFold()
+        keep_ended = self._keep_ended and (fold.count or not once)
         if fold.count < event_count:
             events = runs.events_after(db, run, fold.last_sequence)
             if fold.count + len(events) < event_count:  # Some came late, and belong earlier.
@@ -35,7 +41,7 @@ class Folds:
             for event in events:
                 fold.apply(event)
         yield fold
-        if fold.ended_ns and not self._keep_ended:
+        if fold.ended_ns and not keep_ended:
             return
         with self._lock:
             self._cache[run] = fold

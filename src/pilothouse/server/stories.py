@@ -58,7 +58,7 @@ class Stories:
         return told
 
     def _of_run(self, db: Connection, run: int, event_count: int) -> list[Event]:
-        with self._folds.of(db, run, event_count) as fold:
+        with self._folds.of(db, run, event_count, once=True) as fold:
             return [event for event in fold.story if event.WhichOneof("payload") not in _OPENINGS]
 
     def _kept(self, session: Row[Any]) -> _Kept:
