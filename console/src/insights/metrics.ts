@@ -30,7 +30,7 @@ const FIXED: Metric[] = [
   { id: "p50", name: "p50", of: (f) => f.p50_ms, show: duration },
   { id: "p95", name: "p95 latency", of: (f) => f.p95_ms, show: duration, note: (f) => `median ${duration(f.p50_ms ?? 0)}` },
   { id: "tokens", name: "Tokens", adds: true, of: (f) => orNull(f.input_tokens + f.output_tokens), show: compact, note: (f) => `${compact(f.output_tokens)} output` },
-  { id: "cost", name: "Cost", adds: true, of: (f) => f.cost_usd, show: cost, note: (f) => f.unpriced_calls ? `and ${plural(f.unpriced_calls, "unpriced call")}` : "all calls priced" },
+  { id: "cost", name: "Cost", adds: true, of: (f) => f.cost_usd, show: cost, note: (f) => f.unpriced_calls ? `and ${plural(f.unpriced_calls, "unpriced call")}` : "of reported usage" },
   { id: "drift", name: "Drift", adds: true, of: (f) => orNull(f.drift), show: compact, note: () => "findings raised" },
   { id: "wait", name: "Waiting", adds: true, of: (f) => orNull(f.wait_ms), show: duration, note: () => "for people" },
 ];
