@@ -15,6 +15,7 @@ from pilothouse.client.intake import Intake
 from pilothouse.client.process import process
 from pilothouse.client.records import ForeignSpan
 from pilothouse.client.transport import Disconnected, Transport
+from pilothouse.model.events import RUN_BEGINS, RUN_ENDS
 from pilothouse.model.ids import new_id
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.text import clean
@@ -30,9 +31,6 @@ PATIENCE_SECONDS, FLUSH_SECONDS = 5.0, 30.0
 #: A record goes at once, unless it comes this soon after others were packed. Then the next
 #: ones gather for this long, since a frame costs as much as ten spans.
 GATHER_SECONDS = 0.015
-
-_RUN_BEGINS = ("run_started", "run_resumed")
-_RUN_ENDS = ("run_completed", "run_aborted")
 
 
 class Link:
@@ -94,16 +92,16 @@ class Link:
 
     def add_event(self, event: Event) -> None:
         kind = event.WhichOneof("payload")
-        if kind in _RUN_BEGINS:
+        if kind in RUN_BEGINS:
             self._presence_due = 0.0
         elif kind == "approval_requested":
             self._open_requests.add(event.approval_requested.id)
         elif kind == "approval_resolved":
             self._open_requests.discard(event.approval_resolved.id)
         self._intake.append(b"", 200 + event.ByteSize(), event)
-        if self._saves_eagerly and kind in _RUN_ENDS:
+        if self._saves_eagerly and kind in RUN_ENDS:
             self._save()
-        elif self._listening or kind in _RUN_BEGINS:
+        elif self._listening or kind in RUN_BEGINS:
             self._wake()
 
     def flush(self, timeout: float | None) -> bool:

@@ -57,8 +57,6 @@ class Intake:
         self.backlog: Callable[[], int] = int
         #: Since the start: spans `accepted` and `rejected`, and requests `refused` for now.
         self.counts: Counter[str] = Counter()
-        #: Goes up whenever this process may have changed a run.
-        self.event_writes = 0
         self._store, self._prices = store, prices
         self._spans, self._events = SpanWriter(), EventWriter()
         store.writer.on_rollback += [self._spans.forget, self._events.forget]
@@ -136,7 +134,6 @@ class Intake:
             batch = sound[start : start + _JOB_RECORDS]
             job = partial(self._events.store, batch=batch, watched=watched, sender=sender)
             sessions, refused = await self._store.write(job, urgent=True)
-            self.event_writes += 1
             accepted.sessions |= sessions
             accepted.count += len(batch) - len(refused)
             for event in refused:

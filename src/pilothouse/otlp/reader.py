@@ -95,7 +95,9 @@ def _sender(resource: bytes) -> tuple[str, str]:
     return service, stored_id(to_text(first(attributes, dialects.SESSION)))
 
 
-_LAYOUTS = _Memo(lambda keys: _Layout(_WANTED.intersection(keys)), lambda keys: len("".join(keys)))
+_LAYOUTS = _Memo[tuple[str, ...], _Layout](
+    lambda keys: _Layout(_WANTED.intersection(keys)), lambda keys: len("".join(keys))
+)
 _VALUES = _Memo(unpacked, lambda raw: 8 * len(raw))  # Only short ones repeat.
 _FACTS = _Memo(_classified, lambda key: 2 * (len(key[2]) + sum(map(len, key[3]))))
 _SESSIONS = _Memo[bytes, str](lambda raw: stored_id(to_text(unpacked(raw))))

@@ -18,6 +18,7 @@ from pilothouse.model.errors import describe
 from pilothouse.model.roles import Right
 from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Receipt, ServerFrame
 from pilothouse.otlp.problems import BadRequest
+from pilothouse.runtime.background import Background
 from pilothouse.server.identity import Caller
 from pilothouse.store import runs
 from pilothouse.store.controls import unsettled
@@ -79,7 +80,7 @@ class Agents:
         self._store, self._intake = store, intake
         self.connections: set[Connection] = set()
         self._claimed: tuple[set[str], set[str]] = set(), set()
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._storing = Background()
         self._wake = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         #: Controls queued up to this version have been sent, unless some may be `_unsent`.
@@ -186,10 +187,8 @@ class Agents:
         match frame.WhichOneof("body"):
             case "hello":
                 connection.client_id = frame.hello.client_id[:256]
-                connection.name, connection.framework = (
-                    frame.hello.name[:256],
-                    frame.hello.framework[:256],
-                )
+                connection.name = frame.hello.name[:256]
+                connection.framework = frame.hello.framework[:256]
             case "work":
                 connection.caller.require(Right.WORK)
                 self.on_work(connection, frame.work)
@@ -213,10 +212,7 @@ class Agents:
     async def _start(self, connection: Connection, work: Coroutine[Any, Any, None]) -> None:
         """The work outlives the connection: an agent may leave straight after its last frame."""
         await connection.slots.acquire()
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: connection.slots.release())
+        self._storing.start(work).add_done_callback(lambda _: connection.slots.release())
 
     async def _grant_claims(self, connection: Connection) -> None:
         """With accounts, a claim holds once its run is stored, and only for who began that run."""

@@ -15,6 +15,7 @@ from pilothouse.ingest.folds import Folds
 from pilothouse.ingest.intake import Intake
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
+from pilothouse.runtime.background import Background
 from pilothouse.server.access.keyring import REFRESH_SECONDS, Keyring
 from pilothouse.server.access.passwords import Passwords
 from pilothouse.server.agents import Agents
@@ -71,14 +72,14 @@ class Services:
             *self.upkeep.steps,
             *self.relay.steps,
         ]
-        tasks = [asyncio.create_task(_repeat(step, pause)) for step, pause in steps]
+        work = Background()
+        for step, pause in steps:
+            work.start(_repeat(step, pause))
         try:
             async with self.launches.running():
                 yield
         finally:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
+            await work.close()
             self.upkeep.outbox.close()
             await self.relay.close()
             with suppress(Unavailable):

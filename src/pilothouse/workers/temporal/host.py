@@ -9,6 +9,7 @@ from pilothouse.model.errors import StopCause, describe
 from pilothouse.model.plan import Goal
 from pilothouse.model.spans import SpanRecord
 from pilothouse.runtime.attempt import Job
+from pilothouse.runtime.background import Background
 from pilothouse.runtime.conduct import conduct
 from pilothouse.runtime.protocols import ExecutionOutcome, GoalDeriver
 from pilothouse.workers.temporal import names
@@ -49,7 +50,7 @@ class Host:
         self._switchboard = Switchboard(cluster, self._plan_id)
         self._queues = Queues(cluster, session, volumes.epoch, charter.lost_after)
         self._journal: Journal | None = None
-        self._duties: set[asyncio.Task[None]] = set()
+        self._duties = Background()
         self._lines: Lines | None = None
         self._left = False
 
@@ -76,8 +77,7 @@ class Host:
             try:
                 await self._close()
             finally:
-                for duty in self._duties:
-                    duty.cancel()
+                self._duties.cancel()
         return None if self._left else outcome
 
     async def run(self, job: Job) -> None:
@@ -108,8 +108,7 @@ class Host:
         if not self._left:
             self._left = True
             (self._journal or Journal(self._run, self._record, self._volumes)).abandon()
-            for duty in self._duties:
-                duty.cancel()
+            self._duties.cancel()
             self._run.stop(StopCause.ERROR, "The run went on in another process.")
             if self._lines:
                 self._lines.lose_all()
@@ -141,9 +140,7 @@ class Host:
                 logger.debug("Run %s broke off.", self._run.id, exc_info=error)
                 self._run.stop(StopCause.JOURNAL, f"Temporal refused the run: {describe(error)}")
 
-        duty = asyncio.create_task(work)
-        self._duties.add(duty)
-        duty.add_done_callback(ended)
+        self._duties.start(work).add_done_callback(ended)
 
     async def _confirm(self, *, hurry: bool, ownership: bool) -> None:
         if self._journal:
@@ -175,8 +172,7 @@ class Host:
     async def _close(self) -> None:
         if self._left or not self._volumes.begun:
             return
-        closing = asyncio.create_task(self._wind_up())
-        self._duties.add(closing)
+        closing = self._duties.start(self._wind_up())
         if not (await asyncio.wait([closing], timeout=CLOSING_SECONDS))[0]:
             message = "Temporal has not stored the end of run %s, so a worker may yet continue it."
             logger.warning(message, self._run.id)

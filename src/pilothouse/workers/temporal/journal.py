@@ -13,6 +13,7 @@ from functools import partial
 from pilothouse.client import ConsoleSink
 from pilothouse.model.control import ControlMessage, ControlState
 from pilothouse.model.errors import JournalError, StopCause, describe
+from pilothouse.model.events import RUN_ENDS
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.runtime.channel import Report
@@ -174,7 +175,7 @@ class Journal:
 
 
 def _is_last(event: Event) -> bool:
-    return event.HasField("run_completed") or event.HasField("run_aborted")
+    return event.WhichOneof("payload") in RUN_ENDS
 
 
 def _brief(span: SpanRecord) -> _Span:

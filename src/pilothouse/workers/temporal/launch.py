@@ -37,7 +37,7 @@ async def launch(
     except Unreachable as error:
         run.stop(StopCause.ERROR, str(error))
     except BaseException:
-        run.stop(StopCause.CANCELLED, "Interrupted by its caller.")
+        run.interrupt()
         run.finish()
         raise
     if session.state:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from pilothouse.model.events import RUN_BEGINS, RUN_ENDS
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.sinks.base import SpanSink
@@ -42,10 +43,10 @@ class Records(SpanSink):
         kind = event.WhichOneof("payload")
         if event.sequence == 0:
             self.by_run[event.run_id] = Record()
-        if kind in ("run_started", "run_resumed"):
+        if kind in RUN_BEGINS:
             self._by_trace[getattr(event, kind).trace_id] = event.run_id
         self.by_run[event.run_id].write(event)
-        if kind in ("run_completed", "run_aborted"):
+        if kind in RUN_ENDS:
             self.forget(event.run_id)
 
     def write_span(self, span: SpanRecord) -> None:

@@ -23,6 +23,7 @@ from temporalio.api.taskqueue.v1 import StickyExecutionAttributes, TaskQueue
 from temporalio.api.workflowservice import v1 as api
 from temporalio.service import RPCError, RPCStatusCode
 
+from pilothouse.runtime.background import Background
 from pilothouse.workers.temporal import names
 from pilothouse.workers.temporal.cluster import RETRY_SECONDS, Cluster
 
@@ -45,7 +46,7 @@ class Switchboard:
     def __init__(self, cluster: Cluster, plan_id: str) -> None:
         self._cluster, self._id = cluster, f"{plan_id}/switchboard"
         self._service = cluster.client.workflow_service
-        self._answering: set[asyncio.Task[None]] = set()
+        self._answering, self._extra_polls = Background(), Background()
         self._ready, self._closed = asyncio.Event(), asyncio.Event()
         self._sticky = TaskQueue(
             name=f"{self._id}/owner",
@@ -53,7 +54,6 @@ class Switchboard:
             normal_name=self._id,
         )
         self._stuck_at = -math.inf
-        self._extra_polls: set[asyncio.Task[None]] = set()
 
     async def ping(self, timeout: float) -> bool:
         """Whether the owner is there. It answers after a beat, or at the end: then `Closed`."""
@@ -94,8 +94,7 @@ class Switchboard:
         """Callers that are waiting get a moment to take their answers."""
         await self._cluster.close(self._id)
         self._closed.set()
-        if self._answering:
-            await asyncio.wait(self._answering, timeout=0.5)
+        await self._answering.wait(0.5)
 
     async def serve(self, handler: Handler, beat: float) -> None:
         """Until it is cancelled."""
@@ -113,8 +112,8 @@ class Switchboard:
                 *polls, self._poll(TaskQueue(name=self._id), partial(answer, RETRY_SECONDS))
             )
         finally:
-            for task in self._answering | self._extra_polls:
-                task.cancel()
+            self._answering.cancel()
+            self._extra_polls.cancel()
 
     async def _poll(self, queue: TaskQueue, handler: Handler, extra: bool = False) -> None:
         client = self._cluster.client
@@ -130,16 +129,12 @@ class Switchboard:
                 await asyncio.sleep(RETRY_SECONDS)
                 continue
             if task.task_token:
-                answering = asyncio.create_task(self._answer(task, handler))
-                self._answering.add(answering)
-                answering.add_done_callback(self._answering.discard)
+                self._answering.start(self._answer(task, handler))
             elif extra:
                 return
             wanted = min(_MAX_POLLERS, 4 * (len(self._answering) - 1))
             if queue is self._sticky and len(self._extra_polls) < wanted:
-                poll = asyncio.create_task(self._poll(queue, handler, extra=True))
-                self._extra_polls.add(poll)
-                poll.add_done_callback(self._extra_polls.discard)
+                self._extra_polls.start(self._poll(queue, handler, extra=True))
             strayed = task.HasField("query") and queue is not self._sticky
             if strayed and time.monotonic() - self._stuck_at > _RESTICK_SECONDS:
                 self._stuck_at = time.monotonic()

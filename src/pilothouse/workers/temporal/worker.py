@@ -2,7 +2,6 @@
 
 import asyncio
 import signal
-import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
@@ -14,6 +13,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from pilothouse.client import ClientConfig
 from pilothouse.model.errors import JournalError
+from pilothouse.runtime.background import Background, in_thread
 from pilothouse.runtime.runner import Runner
 from pilothouse.runtime.waiting import promise
 from pilothouse.workers.protocol import Offer
@@ -71,22 +71,15 @@ class TemporalWorker:
         self._assignees = assignees
         self._standby = Standby(cluster, runner, console)
         self._slots = asyncio.Semaphore(offer.slots)
-        self._lines: set[asyncio.Task[None]] = set()
+        self._lines = Background()
         self._agent_loop = asyncio.get_running_loop()
 
     async def serve(self, on_call: Callable[[], object]) -> None:
         """Until it is cancelled. Raises `Unreachable` if Temporal is not there at the start."""
         await self._cluster.connect()
-        stop, ended = promise(), promise()
-
-        def work() -> None:
-            try:
-                asyncio.run(self._poll(on_call, lambda: asyncio.wrap_future(stop)))
-                ended.set_result(None)
-            except BaseException as error:
-                ended.set_exception(error)
-
-        threading.Thread(target=work, name="pilothouse-temporal", daemon=True).start()
+        stop = promise()
+        polling = self._poll(on_call, lambda: asyncio.wrap_future(stop))
+        ended = in_thread(lambda: asyncio.run(polling), "temporal")
         try:
             await asyncio.wrap_future(ended)
         finally:
@@ -105,8 +98,7 @@ class TemporalWorker:
         await asyncio.wait([asyncio.ensure_future(stop()), *polling], return_when="FIRST_COMPLETED")
         announcing.cancel()
         await asyncio.gather(*polling, *(worker.shutdown() for worker in workers))
-        if self._lines:
-            await asyncio.wait(self._lines, timeout=_PARTING_SECONDS)
+        await self._lines.wait(_PARTING_SECONDS)
 
     async def _announce(self, on_call: Callable[[], object]) -> None:
         for assignee in self._assignees:
@@ -135,9 +127,7 @@ class TemporalWorker:
         async with _heartbeats(ticket.lost_after), self._slots:
             uplink = Uplink(Switchboard(self._cluster, ticket.plan_id), ticket, offer)
             shift = asyncio.run_coroutine_threadsafe(self._work(offer, uplink), self._agent_loop)
-            line, done = asyncio.create_task(uplink.run()), asyncio.create_task(uplink.done.wait())
-            self._lines.add(line)
-            line.add_done_callback(self._lines.discard)
+            line, done = self._lines.start(uplink.run()), asyncio.create_task(uplink.done.wait())
             try:
                 # The slot is free once the agent is. Its result gets to the owner meanwhile.
                 await asyncio.wait([line, done], return_when="FIRST_COMPLETED")
