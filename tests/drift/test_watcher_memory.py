@@ -3,8 +3,8 @@
 import gc
 
 from pilothouse.drift import Monitor
-from pilothouse.ingest import watching
 from pilothouse.ingest.intake import Intake
+from pilothouse.ingest.upkeep import watching
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
 from pilothouse.store import blocks

@@ -11,7 +11,7 @@ from pilothouse import wrap
 from pilothouse.cli import files
 from pilothouse.drift import Profile
 from pilothouse.ingest.intake import Intake
-from pilothouse.ingest.strays import Strays
+from pilothouse.ingest.upkeep.strays import Strays
 from pilothouse.model.errors import JournalError, UsageError
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices

@@ -12,10 +12,11 @@ from hypothesis import strategies as st
 from sqlalchemy import func, select
 
 from pilothouse.drift.stall import stall
-from pilothouse.ingest import findings, rolling, stale
-from pilothouse.ingest.erase import remove_sessions, remove_traces
-from pilothouse.ingest.rolling import Roller
+from pilothouse.ingest import findings
 from pilothouse.ingest.spans import SpanWriter
+from pilothouse.ingest.upkeep import rolling, stale
+from pilothouse.ingest.upkeep.erase import remove_sessions, remove_traces
+from pilothouse.ingest.upkeep.rolling import Roller
 from pilothouse.model.drift import DriftKind
 from pilothouse.store import schema, spans
 from pilothouse.store.rollups import MINUTE_NS

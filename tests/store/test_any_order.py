@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sqlalchemy import select
 
-from pilothouse.ingest.erase import remove_sessions
 from pilothouse.ingest.spans import SpanWriter
+from pilothouse.ingest.upkeep.erase import remove_sessions
 from pilothouse.store import schema, spans
 from pilothouse.store.store import Store
 from pilothouse.views.sessions import summary

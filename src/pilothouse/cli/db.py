@@ -97,8 +97,8 @@ def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
 
 def _index(store: "Store", progress: Callable[[int, int], None]) -> None:
     """A server would do this too, but it holds back ingest while its index is far behind."""
-    from pilothouse.ingest.follow import next_blocks
-    from pilothouse.ingest.indexing import Indexer
+    from pilothouse.ingest.upkeep.follow import next_blocks
+    from pilothouse.ingest.upkeep.indexing import Indexer
 
     indexer, records = Indexer(store), store.writer.records
     while indexer.position < records and (found := next_blocks(store, indexer.position)):

@@ -90,7 +90,7 @@ def serve(
     allow: Allow = None,
 ) -> None:
     """Run the server and its console."""
-    from pilothouse.ingest.retention import Retention
+    from pilothouse.ingest.upkeep.retention import Retention
     from pilothouse.relay.topology import chosen
     from pilothouse.server import run
     from pilothouse.server.settings import Settings

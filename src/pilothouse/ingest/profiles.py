@@ -8,7 +8,7 @@ from sqlalchemy import Connection, delete, exists, select
 
 from pilothouse.drift import Profile, Step, calibrate
 from pilothouse.drift.calibration import runs_needed
-from pilothouse.ingest import steps
+from pilothouse.ingest.upkeep import steps
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.text import suggestion
 from pilothouse.store.dialect import upsert

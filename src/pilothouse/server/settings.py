@@ -9,7 +9,7 @@ from platformdirs import user_data_path
 
 from pilothouse.client.address import Address
 from pilothouse.drift.stall import STALL_AFTER
-from pilothouse.ingest.retention import Retention
+from pilothouse.ingest.upkeep.retention import Retention
 from pilothouse.model.prices import Price
 from pilothouse.relay.topology import Topology, star
 from pilothouse.store.location import Location, locate

@@ -5,14 +5,14 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from pilothouse.ingest import forward, retention, strays
-from pilothouse.ingest.duty import ASK_SECONDS, Duty
-from pilothouse.ingest.erase import Eraser
-from pilothouse.ingest.follow import Following
-from pilothouse.ingest.indexing import Indexer
 from pilothouse.ingest.intake import Intake
-from pilothouse.ingest.rolling import Roller
-from pilothouse.ingest.watching import Watcher
+from pilothouse.ingest.upkeep import forward, retention, strays
+from pilothouse.ingest.upkeep.duty import ASK_SECONDS, Duty
+from pilothouse.ingest.upkeep.erase import Eraser
+from pilothouse.ingest.upkeep.follow import Following
+from pilothouse.ingest.upkeep.indexing import Indexer
+from pilothouse.ingest.upkeep.rolling import Roller
+from pilothouse.ingest.upkeep.watching import Watcher
 from pilothouse.server.alerts.outbox import Outbox
 from pilothouse.server.alerts.sentry import Sentry
 from pilothouse.server.settings import Settings

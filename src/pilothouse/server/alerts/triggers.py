@@ -8,7 +8,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from sqlalchemy import Connection, Row, select
 
 from pilothouse.ingest.folds import Folds
-from pilothouse.ingest.shares import ended_spans, error_text, first_failures
+from pilothouse.ingest.upkeep.shares import ended_spans, error_text, first_failures
 from pilothouse.model.drift import DriftKind, Severity
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.text import duration

@@ -15,9 +15,9 @@ from operator import attrgetter
 
 from sqlalchemy import Connection, select, union_all
 
-from pilothouse.ingest import shares as counting
 from pilothouse.ingest.folds import Folds
-from pilothouse.ingest.stale import Part, StaleFinder
+from pilothouse.ingest.upkeep import shares as counting
+from pilothouse.ingest.upkeep.stale import Part, StaleFinder
 from pilothouse.model.drift import Severity
 from pilothouse.model.v1.events_pb2 import DriftDetected
 from pilothouse.store import counters, rollups, scores, sightings

@@ -12,7 +12,7 @@ from functools import partial
 
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, insert, select
 
-from pilothouse.ingest.indexing import Indexer
+from pilothouse.ingest.upkeep.indexing import Indexer
 from pilothouse.store import blocks, rollups, runs, schema, sessions
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among

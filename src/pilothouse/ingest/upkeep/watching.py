@@ -11,9 +11,10 @@ from sqlalchemy import ColumnElement, Connection, Row, exists, or_, select, text
 
 from pilothouse.drift import Monitor, Profile, Step
 from pilothouse.drift.stall import stall
-from pilothouse.ingest import findings, steps
+from pilothouse.ingest import findings
 from pilothouse.ingest.findings import Change, Dated
 from pilothouse.ingest.profiles import profile_for
+from pilothouse.ingest.upkeep import steps
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.spans import SpanKind
 from pilothouse.store import counters, drift, schema

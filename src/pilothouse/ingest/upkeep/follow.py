@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
-from pilothouse.ingest.duty import ASK_SECONDS, Duty
 from pilothouse.ingest.intake import MAX_BACKLOG
+from pilothouse.ingest.upkeep.duty import ASK_SECONDS, Duty
 from pilothouse.store import blocks
 from pilothouse.store.blocks import Block
 from pilothouse.store.store import Store

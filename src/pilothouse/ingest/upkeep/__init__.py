@@ -1,0 +1,1 @@
+"""All that follows behind ingest: search, drift, roll-ups, forwarding and deletion."""
