@@ -2,7 +2,8 @@ from contextlib import closing
 
 from sqlalchemy import update
 
-from pilothouse.store import audit, schema
+from pilothouse.store import schema
+from pilothouse.store.queries import audit
 from pilothouse.store.store import Store
 from tests.support.accounts import person
 

@@ -10,7 +10,7 @@ from websockets.sync.client import connect
 from pilothouse.server.access import passwords
 from pilothouse.server.access.denied import Denied
 from pilothouse.store import schema
-from pilothouse.store.guesses import PER_ADDRESS, PER_NAME, PER_PAIR, WINDOW_SECONDS
+from pilothouse.store.queries.guesses import PER_ADDRESS, PER_NAME, PER_PAIR, WINDOW_SECONDS
 from pilothouse.store.store import Store
 from tests.support.accounts import PASSWORD, calling, command, person, sign_in, signed_in, token
 from tests.support.server import Server

@@ -14,7 +14,7 @@ from pilothouse.server.access import rules
 from pilothouse.server.app import ROUTERS, create_app
 from pilothouse.server.services import Services
 from pilothouse.server.settings import Settings
-from pilothouse.store import accounts
+from pilothouse.store.queries import accounts
 from tests.support.accounts import calling, token
 
 ROUTES = [

@@ -7,7 +7,7 @@ from pilothouse.ingest.intake import Intake
 from pilothouse.ingest.upkeep import watching
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
-from pilothouse.store import blocks
+from pilothouse.store.queries import blocks
 from pilothouse.store.store import Store
 from tests.support.traces import request, span
 

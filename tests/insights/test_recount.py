@@ -18,8 +18,9 @@ from pilothouse.ingest.upkeep import rolling, stale
 from pilothouse.ingest.upkeep.erase import remove_sessions, remove_traces
 from pilothouse.ingest.upkeep.rolling import Roller
 from pilothouse.model.drift import DriftKind
-from pilothouse.store import schema, spans
-from pilothouse.store.rollups import MINUTE_NS
+from pilothouse.store import schema
+from pilothouse.store.queries import spans
+from pilothouse.store.queries.rollups import MINUTE_NS
 from pilothouse.store.state import SessionState
 from pilothouse.store.store import Store
 from pilothouse.views.insights import insights

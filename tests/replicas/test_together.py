@@ -14,8 +14,8 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
 from pilothouse.ingest.spans import SpanWriter
-from pilothouse.store.guesses import PER_PAIR
 from pilothouse.store.location import locate
+from pilothouse.store.queries.guesses import PER_PAIR
 from pilothouse.store.store import Store
 from tests.server.agent import Agent
 from tests.support.accounts import PASSWORD, calling, sign_in, signed_in, token

@@ -10,7 +10,8 @@ from sqlalchemy import select
 
 from pilothouse.ingest.spans import SpanWriter
 from pilothouse.ingest.upkeep.erase import remove_sessions
-from pilothouse.store import schema, spans
+from pilothouse.store import schema
+from pilothouse.store.queries import spans
 from pilothouse.store.store import Store
 from pilothouse.views.sessions import summary
 from tests.support.databases import location

@@ -3,8 +3,8 @@
 from sqlalchemy import update
 
 from pilothouse.server.launches.record import Tenure
-from pilothouse.store import letters
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import letters
 from pilothouse.store.schema import counters
 
 

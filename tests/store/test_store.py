@@ -11,9 +11,10 @@ from pilothouse.ingest import intake as intake_module
 from pilothouse.ingest.intake import Intake
 from pilothouse.model.masking import Masker
 from pilothouse.model.prices import Prices
-from pilothouse.store import counters, schema, sessions
+from pilothouse.store import counters, schema
 from pilothouse.store.errors import CannotOpen, Conflict, Unavailable
 from pilothouse.store.location import locate
+from pilothouse.store.queries import sessions
 from pilothouse.store.schema import metadata
 from pilothouse.store.search import SHARD_RECORDS
 from pilothouse.store.store import Store

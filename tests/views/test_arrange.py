@@ -5,7 +5,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pilothouse.store.calls import ToolRow
+from pilothouse.store.queries.calls import ToolRow
 from pilothouse.views.flow.arrange import WIDEST, Fork, Gap, Repeat, arrange, leaves, summarise
 
 SECOND = 10**9

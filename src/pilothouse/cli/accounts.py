@@ -40,7 +40,7 @@ def add_account(
     db: Db = None,
 ) -> None:
     """Add a person. The password is asked for, or read from standard input."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     hashed = _new_password()
     with _opened(data, db, create=True) as database:
@@ -62,7 +62,7 @@ def change_account(
     db: Db = None,
 ) -> None:
     """Change a person's role or password."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     new_role = Role(role) if role else None
     if not (role or password):
@@ -82,7 +82,7 @@ def change_account(
 @account.command("remove")
 def remove_account(name: str, data: Data = None, db: Db = None) -> None:
     """Remove a person, and revoke their tokens."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     with _opened(data, db) as database:
         _change(database, "remove an account", name, lambda write: accounts.remove(write, name))
@@ -92,7 +92,7 @@ def remove_account(name: str, data: Data = None, db: Db = None) -> None:
 @account.command("list")
 def list_accounts(data: Data = None, db: Db = None) -> None:
     """List people and their roles."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     with _opened(data, db) as database, database.reading() as reading:
         _print_table("NAME ROLE", ((row.name, row.role) for row in accounts.every_account(reading)))
@@ -117,7 +117,7 @@ def add_token(
     db: Db = None,
 ) -> None:
     """Print a new token. It can't be shown again."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     with _opened(data, db) as database:
         _, secret = _change(
@@ -134,7 +134,7 @@ def revoke_token(
     which: Annotated[str, Argument(metavar="NAME_OR_ID")], data: Data = None, db: Db = None
 ) -> None:
     """Revoke a token. A running server closes its sockets within a second."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     def revoke(write: "Write") -> None:
         named = [
@@ -155,7 +155,7 @@ def revoke_token(
 @token.command("list")
 def list_tokens(data: Data = None, db: Db = None) -> None:
     """List tokens, without their secrets."""
-    from pilothouse.store import accounts
+    from pilothouse.store.queries import accounts
 
     with _opened(data, db) as database, database.reading() as reading:
         tokens = accounts.every_token(reading)
@@ -184,7 +184,7 @@ def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Itera
 
 
 def _change(database: "Database", action: str, subject: str, job: Callable[["Write"], T]) -> T:
-    from pilothouse.store import audit
+    from pilothouse.store.queries import audit
     from pilothouse.store.writer import Writer
 
     def audited(write: "Write") -> T:

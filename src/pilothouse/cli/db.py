@@ -33,8 +33,8 @@ def copy(
     ] = None,
 ) -> None:
     """Copy a stopped server's whole SQLite store into PostgreSQL. The original is kept."""
-    from pilothouse.store import sessions
     from pilothouse.store.location import PostgresUrl, locate
+    from pilothouse.store.queries import sessions
     from pilothouse.store.sqlite import files
     from pilothouse.store.store import Store, connect_postgres
 

@@ -61,7 +61,7 @@ async def _from_file(path: Path, wanted: str, day_first: bool | None) -> Any:
     from pilothouse.model.masking import Masker
     from pilothouse.model.prices import Prices
     from pilothouse.server.flows import read_flow
-    from pilothouse.store import sessions
+    from pilothouse.store.queries import sessions
     from pilothouse.store.store import Store
 
     with (

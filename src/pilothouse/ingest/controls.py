@@ -12,11 +12,11 @@ from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import ControlKind, ControlMessage, ControlState
 from pilothouse.model.masking import Masker
 from pilothouse.model.v1.stream_pb2 import Receipt
-from pilothouse.store import controls, runs, sessions
-from pilothouse.store.controls import ApprovalState, Stage, StoredControl
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import upsert
 from pilothouse.store.errors import Conflict, NotFound
+from pilothouse.store.queries import controls, runs, sessions
+from pilothouse.store.queries.controls import ApprovalState, Stage, StoredControl
 from pilothouse.store.schema import approvals, receipts
 from pilothouse.store.schema import controls as controls_table
 from pilothouse.store.schema import runs as runs_table

@@ -13,10 +13,10 @@ from pilothouse.model.session_ids import stored_id
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp.content import MAX_TITLE
 from pilothouse.otlp.values import label
-from pilothouse.store import runs
-from pilothouse.store.controls import ApprovalState
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import Statement, upsert
+from pilothouse.store.queries import runs
+from pilothouse.store.queries.controls import ApprovalState
 from pilothouse.store.schema import approvals, events
 from pilothouse.store.schema import runs as runs_table
 from pilothouse.store.writer import Write

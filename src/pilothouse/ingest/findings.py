@@ -13,9 +13,10 @@ from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.masking import Masker
 from pilothouse.model.text import clean
-from pilothouse.store import runs, schema, sessions
+from pilothouse.store import schema
 from pilothouse.store.dialect import among, upsert
-from pilothouse.store.drift import dismissals_of, findings_of, mark_of
+from pilothouse.store.queries import runs, sessions
+from pilothouse.store.queries.drift import dismissals_of, findings_of, mark_of
 from pilothouse.store.schema import dismissals, findings, marks, traces
 from pilothouse.store.writer import Write
 from pilothouse.views.findings import FindingView

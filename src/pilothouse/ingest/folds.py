@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection
 
-from pilothouse.store import runs
+from pilothouse.store.queries import runs
 from pilothouse.views.fold import RunFold
 
 CACHED_RUNS = 1024

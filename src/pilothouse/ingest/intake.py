@@ -19,8 +19,8 @@ from pilothouse.otlp.blobs import MIN_BYTES, split
 from pilothouse.otlp.decode import Decoded, decode_traces
 from pilothouse.otlp.logs import decode_logs
 from pilothouse.otlp.problems import Rejections
-from pilothouse.store import blobs
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import blobs
 from pilothouse.store.store import WRITE_DEADLINE, Store
 
 T = TypeVar("T")

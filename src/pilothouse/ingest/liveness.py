@@ -14,9 +14,9 @@ from pilothouse.ingest.tally import with_lost
 from pilothouse.model.control import ControlState
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.session_ids import stored_id
-from pilothouse.store.controls import OPEN, ApprovalState, Stage
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
+from pilothouse.store.queries.controls import OPEN, ApprovalState, Stage
 from pilothouse.store.schema import approvals, runs, traces
 from pilothouse.store.state import Tally
 from pilothouse.store.writer import Write

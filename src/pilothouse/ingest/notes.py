@@ -11,10 +11,10 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
 from pilothouse.model.masking import Masker
 from pilothouse.model.text import clean
-from pilothouse.store import sessions
 from pilothouse.store.dialect import insert
 from pilothouse.store.errors import NotFound
-from pilothouse.store.notes import belongs_to
+from pilothouse.store.queries import sessions
+from pilothouse.store.queries.notes import belongs_to
 from pilothouse.store.schema import notes, traces
 from pilothouse.store.state import SessionState
 from pilothouse.store.writer import Write

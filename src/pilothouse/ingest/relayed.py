@@ -8,9 +8,9 @@ from pilothouse.ingest import controls as sending
 from pilothouse.ingest.controls import ADD_RECEIPT, RECEIPTS, Sealed
 from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import ControlKind, ControlState
-from pilothouse.store import controls, relay_orders, runs, sessions
-from pilothouse.store.controls import OPEN, RELAY, Stage, StoredControl
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import controls, relay_orders, runs, sessions
+from pilothouse.store.queries.controls import OPEN, RELAY, Stage, StoredControl
 from pilothouse.store.schema import controls as controls_table
 from pilothouse.store.schema import receipts
 from pilothouse.store.state import SessionState

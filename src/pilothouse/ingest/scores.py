@@ -6,8 +6,8 @@ from sqlalchemy import Row, delete
 
 from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.text import clean
-from pilothouse.store import runs
 from pilothouse.store.dialect import upsert
+from pilothouse.store.queries import runs
 from pilothouse.store.schema import task_scores
 from pilothouse.store.writer import Write
 

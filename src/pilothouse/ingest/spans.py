@@ -12,10 +12,10 @@ from pilothouse.model.spans import SpanStatus
 from pilothouse.otlp.logs import JoinedLog
 from pilothouse.otlp.rows import SpanRow
 from pilothouse.otlp.trace import Trace
-from pilothouse.store import blobs, blocks, spans
-from pilothouse.store.blocks import Record, Signal
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import ByKeys, upsert
+from pilothouse.store.queries import blobs, blocks, spans
+from pilothouse.store.queries.blocks import Record, Signal
 from pilothouse.store.schema import logs
 from pilothouse.store.schema import spans as spans_table
 from pilothouse.store.writer import Write

@@ -11,7 +11,7 @@ from pilothouse.otlp.reader import labels
 from pilothouse.otlp.rows import SpanRow
 from pilothouse.otlp.trace import Trace
 from pilothouse.otlp.wire import Origin
-from pilothouse.store.blocks import Record
+from pilothouse.store.queries.blocks import Record
 from pilothouse.store.state import Tally
 
 #: A trace keeps this many tool and model names to be filtered by.

@@ -27,11 +27,11 @@ from pilothouse.model.text import shorten
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp import jsonform, wire
 from pilothouse.otlp.problems import BadRequest, Rejections
-from pilothouse.store import blobs, blocks, controls, runs, sessions
-from pilothouse.store.controls import RELAY, Stage
-from pilothouse.store.notes import of_session as stored_notes
+from pilothouse.store.queries import blobs, blocks, controls, runs, sessions
+from pilothouse.store.queries.controls import RELAY, Stage
+from pilothouse.store.queries.notes import of_session as stored_notes
+from pilothouse.store.queries.scores import of_session as stored_scores
 from pilothouse.store.schema import approvals, logs, spans, traces
-from pilothouse.store.scores import of_session as stored_scores
 from pilothouse.store.state import Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write

@@ -20,11 +20,11 @@ from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Receipt, Serv
 from pilothouse.otlp.problems import BadRequest
 from pilothouse.runtime.background import Background
 from pilothouse.server.identity import Caller
-from pilothouse.store import runs
-from pilothouse.store.controls import unsettled
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Unavailable
 from pilothouse.store.paging import Rows
+from pilothouse.store.queries import runs
+from pilothouse.store.queries.controls import unsettled
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

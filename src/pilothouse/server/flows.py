@@ -9,8 +9,8 @@ from sqlalchemy import Connection, Row
 from pilothouse.model.spans import SpanKind
 from pilothouse.otlp import content
 from pilothouse.otlp.normal import Content
-from pilothouse.store import blobs, blocks, calls, spans
-from pilothouse.store.calls import OPEN, ToolRow
+from pilothouse.store.queries import blobs, blocks, calls, spans
+from pilothouse.store.queries.calls import OPEN, ToolRow
 from pilothouse.store.state import SessionState
 from pilothouse.views.flow.build import flow
 from pilothouse.views.flow.shapes import Flow

@@ -10,10 +10,11 @@ import orjson
 from sqlalchemy import Connection, Row, bindparam, func, select
 
 from pilothouse.server.reads import Reads, Seen
-from pilothouse.store import controls, counters, schema, sessions
-from pilothouse.store.controls import ApprovalState
+from pilothouse.store import counters, schema
 from pilothouse.store.counters import Counter, Counters
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import controls, sessions
+from pilothouse.store.queries.controls import ApprovalState
 from pilothouse.store.store import Store
 from pilothouse.views.controls import approval_view, control_view
 from pilothouse.views.sessions import summary

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, Row
 from pilothouse.ingest.folds import Folds
 from pilothouse.model.session import SessionStatus
 from pilothouse.server.stories import Stories
-from pilothouse.store import runs, spans
+from pilothouse.store.queries import runs, spans
 from pilothouse.store.state import SessionState
 from pilothouse.views import sessions
 from pilothouse.views.runs import RunView, run_view

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row
 
 from pilothouse.ingest.folds import Folds
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.store import controls, drift, notes, runs
+from pilothouse.store.queries import controls, drift, notes, runs
 from pilothouse.views.controls import control_view
 from pilothouse.views.interventions import Intervention, interventions
 from pilothouse.views.notes import note_view

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validat
 from sqlalchemy import Connection, Row
 
 from pilothouse.otlp.values import label
-from pilothouse.store import alerts
-from pilothouse.store.alerts import DeliveryState
+from pilothouse.store.queries import alerts
+from pilothouse.store.queries.alerts import DeliveryState
 from pilothouse.views.shape import Shape, millis
 
 #: A rule's controls are credited to this, followed by its name.

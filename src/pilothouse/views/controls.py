@@ -8,7 +8,7 @@ from sqlalchemy import Row
 from pilothouse.model.control import ApprovalKind, ControlKind, ControlState
 from pilothouse.model.v1.events_pb2 import ApprovalRequested, ApprovalResolved
 from pilothouse.otlp.values import parsed
-from pilothouse.store.controls import ApprovalState, StoredControl
+from pilothouse.store.queries.controls import ApprovalState, StoredControl
 from pilothouse.views.shape import Shape, millis
 
 

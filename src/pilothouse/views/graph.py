@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from pilothouse.model.a2a import FORWARD_SPAN, REJECT_SPAN
 from pilothouse.model.spans import SpanKind
-from pilothouse.store.calls import FAILED, OPEN, CallSum, Crossing
+from pilothouse.store.queries.calls import FAILED, OPEN, CallSum, Crossing
 from pilothouse.views.shape import Shape
 
 NodeKind = Literal["request", "agent", "tool", "llm"]

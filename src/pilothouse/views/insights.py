@@ -4,9 +4,19 @@ from collections import defaultdict
 
 from sqlalchemy import Connection
 
-from pilothouse.store import measures as m
-from pilothouse.store import rollups
-from pilothouse.store.rollups import AGENT, ALL, CAUSE, GRAINS, MODEL, TOOL, WEIGHT, Cell, merge
+from pilothouse.store.queries import measures as m
+from pilothouse.store.queries import rollups
+from pilothouse.store.queries.rollups import (
+    AGENT,
+    ALL,
+    CAUSE,
+    GRAINS,
+    MODEL,
+    TOOL,
+    WEIGHT,
+    Cell,
+    merge,
+)
 from pilothouse.views.shape import Shape
 
 #: How many groups get a series, and how many causes are listed.

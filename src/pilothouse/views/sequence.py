@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from operator import itemgetter
 from typing import Literal
 
-from pilothouse.store.calls import Crossing, ToolRow
+from pilothouse.store.queries.calls import Crossing, ToolRow
 from pilothouse.views.graph import passages
 from pilothouse.views.shape import Shape
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pilothouse.model.spans import SpanStatus
 from pilothouse.otlp.normal import Content
-from pilothouse.store.calls import ToolRow
+from pilothouse.store.queries.calls import ToolRow
 from pilothouse.views.sessions import SessionSummary
 from pilothouse.views.shape import Shape
 

@@ -15,7 +15,7 @@ from pilothouse.model.usage import Tokens
 from pilothouse.otlp import blobs, content
 from pilothouse.otlp.normal import Content
 from pilothouse.otlp.values import as_dict
-from pilothouse.store.blocks import Record
+from pilothouse.store.queries.blocks import Record
 from pilothouse.views.shape import Shape, millis
 
 #: A preview cuts each text to this many characters.

@@ -10,9 +10,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select, union_all
 
-from pilothouse.store import rollups
 from pilothouse.store.dialect import among
-from pilothouse.store.rollups import ALL, Cell, merge
+from pilothouse.store.queries import rollups
+from pilothouse.store.queries.rollups import ALL, Cell, merge
 from pilothouse.store.schema import runs, traces
 from pilothouse.store.state import SessionState
 from pilothouse.views.insights import Figures, figures

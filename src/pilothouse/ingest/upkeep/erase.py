@@ -13,10 +13,11 @@ from functools import partial
 from sqlalchemy import ColumnElement, Connection, Table, delete, exists, insert, select
 
 from pilothouse.ingest.upkeep.indexing import Indexer
-from pilothouse.store import blocks, rollups, runs, schema, sessions
+from pilothouse.store import schema
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
 from pilothouse.store.errors import Conflict, Unavailable
+from pilothouse.store.queries import blocks, rollups, runs, sessions
 from pilothouse.store.schema import blob_uses, blobs, erasures, traces
 from pilothouse.store.search import shard_of
 from pilothouse.store.store import WRITE_DEADLINE, Store

@@ -8,8 +8,8 @@ from typing import Generic, Protocol, TypeVar
 
 from pilothouse.ingest.intake import MAX_BACKLOG
 from pilothouse.ingest.upkeep.duty import ASK_SECONDS, Duty
-from pilothouse.store import blocks
-from pilothouse.store.blocks import Block
+from pilothouse.store.queries import blocks
+from pilothouse.store.queries.blocks import Block
 from pilothouse.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -10,9 +10,10 @@ from itertools import takewhile
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from pilothouse.otlp import wire
-from pilothouse.store import blobs, counters
-from pilothouse.store.blocks import Block, Record, Signal
+from pilothouse.store import counters
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import blobs
+from pilothouse.store.queries.blocks import Block, Record, Signal
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

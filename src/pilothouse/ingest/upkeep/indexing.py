@@ -9,8 +9,8 @@ from pilothouse.model.prices import Prices
 from pilothouse.otlp import content
 from pilothouse.otlp.reader import Reader
 from pilothouse.otlp.wire import Origin
-from pilothouse.store import blocks
-from pilothouse.store.blocks import Block, Signal
+from pilothouse.store.queries import blocks
+from pilothouse.store.queries.blocks import Block, Signal
 from pilothouse.store.search import SHARD_RECORDS, shard_of
 from pilothouse.store.store import Store
 

@@ -9,7 +9,7 @@ from functools import partial
 from sqlalchemy import Connection, select
 
 from pilothouse.ingest.upkeep.erase import Eraser, remove_sessions, remove_traces
-from pilothouse.store import sessions as queries
+from pilothouse.store.queries import sessions as queries
 from pilothouse.store.schema import runs, sessions, traces
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write

@@ -20,11 +20,12 @@ from pilothouse.ingest.upkeep import shares as counting
 from pilothouse.ingest.upkeep.stale import Part, StaleFinder
 from pilothouse.model.drift import Severity
 from pilothouse.model.v1.events_pb2 import DriftDetected
-from pilothouse.store import counters, rollups, scores, sightings
-from pilothouse.store.changes import changed_sessions
+from pilothouse.store import counters
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among, upsert
-from pilothouse.store.rollups import Bucket, Cell, Share
+from pilothouse.store.queries import rollups, scores, sightings
+from pilothouse.store.queries.changes import changed_sessions
+from pilothouse.store.queries.rollups import Bucket, Cell, Share
 from pilothouse.store.schema import findings, runs, shares, traces
 from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.store import Store

@@ -18,10 +18,10 @@ from pilothouse.otlp.dialects import FACETS
 from pilothouse.otlp.rows import FACETED
 from pilothouse.otlp.values import label, unpacked
 from pilothouse.otlp.wire import ShallowSpan
-from pilothouse.store import blocks
-from pilothouse.store import measures as m
 from pilothouse.store.dialect import Statement, among, listed
-from pilothouse.store.rollups import (
+from pilothouse.store.queries import blocks
+from pilothouse.store.queries import measures as m
+from pilothouse.store.queries.rollups import (
     AGENT,
     ALL,
     CAUSE,

@@ -13,8 +13,8 @@ from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.model.text import to_json, to_text
 from pilothouse.otlp import content
 from pilothouse.otlp.normal import Content, ToolCall
-from pilothouse.store import blocks, spans
 from pilothouse.store.dialect import Statement
+from pilothouse.store.queries import blocks, spans
 from pilothouse.store.schema import logs
 from pilothouse.store.schema import spans as table
 

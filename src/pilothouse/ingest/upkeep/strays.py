@@ -15,7 +15,7 @@ from pilothouse.ingest.intake import Intake
 from pilothouse.model.spans import Attr, SpanKind
 from pilothouse.otlp import dialects, wire
 from pilothouse.otlp.logs import note
-from pilothouse.store import blocks
+from pilothouse.store.queries import blocks
 from pilothouse.store.schema import logs, traces
 from pilothouse.store.store import Store
 

@@ -17,10 +17,11 @@ from pilothouse.ingest.profiles import profile_for
 from pilothouse.ingest.upkeep import steps
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.spans import SpanKind
-from pilothouse.store import counters, drift, schema
-from pilothouse.store.blocks import Block, Signal
+from pilothouse.store import counters, schema
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
+from pilothouse.store.queries import drift
+from pilothouse.store.queries.blocks import Block, Signal
 from pilothouse.store.schema import runs, spans, traces
 from pilothouse.store.state import Tally
 from pilothouse.store.store import Store

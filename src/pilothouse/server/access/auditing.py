@@ -6,9 +6,9 @@ from contextvars import ContextVar
 from functools import partial
 
 from pilothouse.model.masking import Masker
-from pilothouse.store import audit
-from pilothouse.store.audit import Entry
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import audit
+from pilothouse.store.queries.audit import Entry
 from pilothouse.store.store import Store
 
 log = logging.getLogger(__name__)

@@ -14,8 +14,8 @@ from pilothouse.server.access.keyring import Keyring
 from pilothouse.server.identity import Caller
 from pilothouse.server.problems import problem
 from pilothouse.server.services import Services
-from pilothouse.store.audit import Entry
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries.audit import Entry
 
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for", "x-real-ip")
 _PROXIED = "This server has no accounts, so it can't be used through a proxy. See docs/accounts.md."

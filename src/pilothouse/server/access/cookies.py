@@ -6,7 +6,7 @@ from starlette.requests import HTTPConnection
 from starlette.responses import Response
 
 from pilothouse.server.settings import Settings
-from pilothouse.store.accounts import SIGN_IN_SECONDS
+from pilothouse.store.queries.accounts import SIGN_IN_SECONDS
 
 _PORT = re.compile("[0-9]{1,5}")
 

@@ -11,8 +11,9 @@ from sqlalchemy import Connection, select
 from pilothouse.model.roles import Role
 from pilothouse.server.access.denied import Denied
 from pilothouse.server.identity import Caller, local_caller
-from pilothouse.store import accounts, counters
+from pilothouse.store import counters
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import accounts
 from pilothouse.store.schema import sign_ins
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write

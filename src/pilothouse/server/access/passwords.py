@@ -15,7 +15,7 @@ from argon2.exceptions import VerificationError
 from pilothouse.model.errors import UsageError
 from pilothouse.model.text import clean, counted
 from pilothouse.server.access.denied import Denied
-from pilothouse.store import guesses
+from pilothouse.store.queries import guesses
 from pilothouse.store.store import Store
 
 T = TypeVar("T")

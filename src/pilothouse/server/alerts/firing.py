@@ -13,10 +13,10 @@ from pilothouse.model.session import SessionStatus as Status
 from pilothouse.model.text import counted, shorten
 from pilothouse.otlp.values import label
 from pilothouse.server.alerts.triggers import Occurrence
-from pilothouse.store.alerts import DeliveryState
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
 from pilothouse.store.errors import Conflict
+from pilothouse.store.queries.alerts import DeliveryState
 from pilothouse.store.schema import (
     alert_rules,
     alerts,

@@ -14,8 +14,8 @@ from sqlalchemy import ColumnElement, Connection, Row, and_, bindparam, func, se
 from pilothouse.model.ids import new_id
 from pilothouse.model.paths import to_segment
 from pilothouse.server.alerts.senders import Message, Undelivered, send
-from pilothouse.store.alerts import HISTORY, DeliveryState
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries.alerts import HISTORY, DeliveryState
 from pilothouse.store.schema import alerts, deliveries, destinations
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write

@@ -10,9 +10,10 @@ from sqlalchemy import Connection
 from pilothouse.ingest.folds import Folds
 from pilothouse.model.masking import Masker
 from pilothouse.server.alerts import firing, triggers
-from pilothouse.store import alerts, audit, counters
-from pilothouse.store.changes import changed_sessions
+from pilothouse.store import counters
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import alerts, audit
+from pilothouse.store.queries.changes import changed_sessions
 from pilothouse.store.schema import alert_rules
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write

@@ -13,10 +13,10 @@ from pilothouse.model.drift import DriftKind, Severity
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.text import duration
 from pilothouse.model.v1.events_pb2 import DriftDetected
-from pilothouse.store import blocks, rollups
 from pilothouse.store.dialect import among
 from pilothouse.store.paging import Rows
-from pilothouse.store.rollups import AGENT, ALL, MINUTE_NS
+from pilothouse.store.queries import blocks, rollups
+from pilothouse.store.queries.rollups import AGENT, ALL, MINUTE_NS
 from pilothouse.store.schema import findings, runs, spans, traces
 from pilothouse.store.state import SessionState, Tally
 from pilothouse.views.alerts import Rule, Trigger

@@ -17,8 +17,8 @@ from pilothouse.server.launches.post import Post
 from pilothouse.server.launches.record import Tenure
 from pilothouse.server.launches.runs import Runs
 from pilothouse.server.launches.seats import Seats
-from pilothouse.store import letters
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import letters
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from pilothouse.model.masking import Masker
 from pilothouse.model.session import Session, Turn
 from pilothouse.runtime.conversations import MAX_TURNS, Conversations
-from pilothouse.store import launches
+from pilothouse.store.queries import launches
 
 
 class Ended(NamedTuple):

@@ -11,9 +11,9 @@ from pilothouse.server.agents import RETRY_SECONDS
 from pilothouse.server.changes import Changes
 from pilothouse.server.launches.letters import Envelope, Letter
 from pilothouse.server.launches.pump import Pump
-from pilothouse.store import letters
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import letters
 from pilothouse.store.store import Store
 
 log = logging.getLogger(__name__)

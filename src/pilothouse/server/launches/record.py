@@ -22,10 +22,10 @@ from pilothouse.server.identity import local_caller
 from pilothouse.server.launches.history import Ended, History
 from pilothouse.server.launches.pump import Pump
 from pilothouse.sinks.base import SpanSink
-from pilothouse.store import launches
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import LeaseLost
 from pilothouse.store.leases import Lease
+from pilothouse.store.queries import launches
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

@@ -34,8 +34,8 @@ from pilothouse.server.launches.progress import Progress
 from pilothouse.server.launches.record import Record, Tenure
 from pilothouse.server.settings import Settings
 from pilothouse.sinks.base import SpanSink
-from pilothouse.store import launches
 from pilothouse.store.errors import Conflict, NotFound, Unavailable
+from pilothouse.store.queries import launches
 from pilothouse.store.store import WRITE_DEADLINE, Store
 from pilothouse.workers.pool import Pool
 from pilothouse.workers.scheduler import PoolExecutor, Unassigned, reassign

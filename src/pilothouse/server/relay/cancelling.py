@@ -13,9 +13,9 @@ from pilothouse.relay.tasks import RemoteTask
 from pilothouse.relay.traffic import GRACE_SECONDS
 from pilothouse.runtime.background import Background
 from pilothouse.server.relay.ownership import StoredTasks, latest
-from pilothouse.store import relay_orders
 from pilothouse.store.errors import Unavailable
-from pilothouse.store.relay_orders import Cancel
+from pilothouse.store.queries import relay_orders
+from pilothouse.store.queries.relay_orders import Cancel
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

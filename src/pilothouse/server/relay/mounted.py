@@ -13,9 +13,9 @@ from pilothouse.server.agents import Agents
 from pilothouse.server.relay.ownership import StoredTasks
 from pilothouse.server.relay.recording import Recording
 from pilothouse.server.relay.steering import Steering
-from pilothouse.store import peers
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import peers
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

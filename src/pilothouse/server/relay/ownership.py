@@ -10,8 +10,8 @@ from sqlalchemy import Connection
 
 from pilothouse.relay.tasks import MAX_TASKS, RemoteTask, updated
 from pilothouse.server.relay.turns import Turns
-from pilothouse.store import peers
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import peers
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 

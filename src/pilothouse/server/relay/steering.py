@@ -18,9 +18,10 @@ from pilothouse.relay.relay import Relay
 from pilothouse.server.relay.cancelling import Cancelling
 from pilothouse.server.relay.ownership import StoredTasks
 from pilothouse.server.relay.turns import Turns
-from pilothouse.store import counters, peers, relay_orders, sessions
+from pilothouse.store import counters
 from pilothouse.store.counters import Counter, Counters
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import peers, relay_orders, sessions
 from pilothouse.store.store import WRITE_DEADLINE, Store
 from pilothouse.store.writer import Write
 

@@ -13,8 +13,8 @@ from pilothouse.server.access.denied import Denied
 from pilothouse.server.identity import Caller, Calling
 from pilothouse.server.routes.parameters import Limit, Offset
 from pilothouse.server.services import Server
-from pilothouse.store import accounts, audit
 from pilothouse.store.errors import Conflict
+from pilothouse.store.queries import accounts, audit
 from pilothouse.views.shape import Page, Shape, page_of
 from pilothouse.workers.order import Name
 

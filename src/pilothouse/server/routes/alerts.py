@@ -12,8 +12,9 @@ from pilothouse.server.access.auditing import mention
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.parameters import Limit, Offset
 from pilothouse.server.services import Server, Services
-from pilothouse.store import alerts, paging, schema
+from pilothouse.store import paging, schema
 from pilothouse.store.errors import Conflict
+from pilothouse.store.queries import alerts
 from pilothouse.store.schema import alert_rules, destinations
 from pilothouse.store.writer import Write
 from pilothouse.views.alerts import (

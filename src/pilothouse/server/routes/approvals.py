@@ -15,8 +15,8 @@ from pilothouse.server.identity import Author
 from pilothouse.server.messages import AnswerRequest
 from pilothouse.server.routes.parameters import Limit
 from pilothouse.server.services import Server
-from pilothouse.store import controls
-from pilothouse.store.controls import ApprovalState
+from pilothouse.store.queries import controls
+from pilothouse.store.queries.controls import ApprovalState
 from pilothouse.views.controls import ApprovalView, approval_view
 from pilothouse.views.shape import Page
 

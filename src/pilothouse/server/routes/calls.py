@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from pilothouse.server.flows import read_flow, read_log
 from pilothouse.server.routes.parameters import SESSION, Offset
 from pilothouse.server.services import Server
-from pilothouse.store import calls, sessions
+from pilothouse.store.queries import calls, sessions
 from pilothouse.views.flow.shapes import Flow
 from pilothouse.views.graph import CallGraph, call_graph
 from pilothouse.views.sequence import CallSequence, call_sequence

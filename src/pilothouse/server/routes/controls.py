@@ -16,9 +16,9 @@ from pilothouse.server.identity import Author
 from pilothouse.server.messages import ControlRequest
 from pilothouse.server.routes.parameters import SESSION, Limit
 from pilothouse.server.services import Server, Services
-from pilothouse.store import controls, runs, sessions
-from pilothouse.store.controls import StoredControl
 from pilothouse.store.errors import Unavailable
+from pilothouse.store.queries import controls, runs, sessions
+from pilothouse.store.queries.controls import StoredControl
 from pilothouse.views.controls import ControlView, control_view
 from pilothouse.views.shape import Page
 

@@ -12,7 +12,7 @@ from pilothouse.server.alerts import senders
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.alerts import DESTINATIONS, create, remove
 from pilothouse.server.services import Server
-from pilothouse.store import alerts
+from pilothouse.store.queries import alerts
 from pilothouse.store.schema import alert_rules, destinations
 from pilothouse.store.writer import Write
 from pilothouse.views.alerts import DestinationView, Name, Rule, destination_view

@@ -13,8 +13,8 @@ from pilothouse.ingest import findings, profiles
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.parameters import SESSION, Limit, Offset
 from pilothouse.server.services import Server, Services
-from pilothouse.store import drift, sessions
 from pilothouse.store.errors import NotFound
+from pilothouse.store.queries import drift, sessions
 from pilothouse.views.findings import FindingView, finding_views
 from pilothouse.views.shape import Page, Shape, page_of
 

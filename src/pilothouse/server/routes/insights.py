@@ -12,9 +12,9 @@ from pilothouse.model.errors import UsageError
 from pilothouse.otlp.dialects import FACETS
 from pilothouse.server.routes.parameters import nanos
 from pilothouse.server.services import Server
-from pilothouse.store import rollups, sessions
 from pilothouse.store.paging import Rows
-from pilothouse.store.rollups import AGENT, LABEL, MINUTE_NS, MODEL, TOOL
+from pilothouse.store.queries import rollups, sessions
+from pilothouse.store.queries.rollups import AGENT, LABEL, MINUTE_NS, MODEL, TOOL
 from pilothouse.views import spreadsheets
 from pilothouse.views.insights import Insights, insights
 

@@ -12,7 +12,7 @@ from pilothouse.model.roles import Right
 from pilothouse.server.identity import Author, Calling
 from pilothouse.server.routes.parameters import SESSION, Limit, Offset
 from pilothouse.server.services import Server, Services
-from pilothouse.store import notes, sessions
+from pilothouse.store.queries import notes, sessions
 from pilothouse.views.notes import NoteView, Target, note_view
 from pilothouse.views.shape import Page, page_of
 

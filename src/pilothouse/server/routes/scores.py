@@ -12,8 +12,8 @@ from pilothouse.model.text import suggestion
 from pilothouse.server.identity import Author
 from pilothouse.server.routes.parameters import SESSION, Limit, Offset
 from pilothouse.server.services import Server
-from pilothouse.store import runs, scores, sessions
 from pilothouse.store.errors import NotFound
+from pilothouse.store.queries import runs, scores, sessions
 from pilothouse.views.shape import Page, Shape, page_of
 
 router = APIRouter(tags=["Scores"])

@@ -13,9 +13,10 @@ from pilothouse.otlp.content import log_keys
 from pilothouse.server.problems import JSON
 from pilothouse.server.routes.parameters import SESSION, Limit, nanos
 from pilothouse.server.services import Server
-from pilothouse.store import blobs, blocks, counters, runs, sessions, spans
-from pilothouse.store.blocks import Record
+from pilothouse.store import counters
 from pilothouse.store.counters import Counter
+from pilothouse.store.queries import blobs, blocks, runs, sessions, spans
+from pilothouse.store.queries.blocks import Record
 from pilothouse.views.events import EventView, event_view
 from pilothouse.views.runs import RunView
 from pilothouse.views.sessions import SessionDetail, SessionSummary, summary

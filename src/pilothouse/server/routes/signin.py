@@ -15,7 +15,7 @@ from pilothouse.server.access.denied import Denied
 from pilothouse.server.access.passwords import MAX_LENGTH
 from pilothouse.server.identity import Calling
 from pilothouse.server.services import Server, Services
-from pilothouse.store import accounts
+from pilothouse.store.queries import accounts
 from pilothouse.views.shape import Shape
 
 router = APIRouter(prefix="/api/v1", tags=["Accounts"])

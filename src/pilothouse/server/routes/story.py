@@ -6,8 +6,8 @@ from fastapi import APIRouter, Query
 
 from pilothouse.server.routes.parameters import SESSION, Limit, Offset
 from pilothouse.server.services import Server
-from pilothouse.store import runs, sessions
 from pilothouse.store.errors import NotFound
+from pilothouse.store.queries import runs, sessions
 from pilothouse.views.interventions import Intervention
 from pilothouse.views.plans import PlanHistory, plan_history
 from pilothouse.views.shape import Page, page_of

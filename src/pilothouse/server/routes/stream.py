@@ -23,9 +23,10 @@ from pilothouse.server.messages import AnswerRequest
 from pilothouse.server.routes.approvals import answer_approval
 from pilothouse.server.routes.launches import Key
 from pilothouse.server.services import Server
-from pilothouse.store import blocks, controls, launches, runs, schema, sessions, spans
-from pilothouse.store.controls import ApprovalState
+from pilothouse.store import schema
 from pilothouse.store.errors import Conflict
+from pilothouse.store.queries import blocks, controls, launches, runs, sessions, spans
+from pilothouse.store.queries.controls import ApprovalState
 from pilothouse.views import stream
 from pilothouse.views.controls import ApprovalView, approval_view
 from pilothouse.views.shape import Shape

@@ -7,7 +7,8 @@ from fastapi import APIRouter, Request, Response
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import ServerInfo, Stats
 from pilothouse.server.services import Server
-from pilothouse.store import counters, sessions
+from pilothouse.store import counters
+from pilothouse.store.queries import sessions
 
 router = APIRouter(tags=["Server"])
 

@@ -17,7 +17,7 @@ from pilothouse.store.schema.columns import (
     required,
 )
 
-#: Sums over `grain` minutes, starting at `minute` since 1970. See `store.rollups`.
+#: Sums over `grain` minutes, starting at `minute` since 1970. See `store.queries.rollups`.
 rollups = Table(
     "rollups",
     metadata,

@@ -7,7 +7,7 @@ from itertools import groupby
 from math import inf
 from operator import attrgetter
 
-from pilothouse.store.calls import FAILED, OPEN, ToolRow
+from pilothouse.store.queries.calls import FAILED, OPEN, ToolRow
 
 #: The most branches of one fork.
 WIDEST = 12

@@ -8,7 +8,7 @@ from typing import Any
 from pilothouse.model.spans import SpanStatus
 from pilothouse.model.text import counted, duration, shorten, to_json
 from pilothouse.otlp.normal import Content
-from pilothouse.store.calls import FAILED, OPEN, ToolRow
+from pilothouse.store.queries.calls import FAILED, OPEN, ToolRow
 from pilothouse.views.flow import mermaid
 from pilothouse.views.flow.arrange import (
     Fork,

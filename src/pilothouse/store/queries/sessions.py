@@ -12,9 +12,9 @@ from pilothouse.model.session_ids import stored_id
 from pilothouse.store.dialect import among
 from pilothouse.store.errors import NotFound
 from pilothouse.store.paging import Rows, page
+from pilothouse.store.queries.sightings import sessions_with
 from pilothouse.store.schema import sessions, tags, traces
 from pilothouse.store.search import SearchIndex, shard_of, terms
-from pilothouse.store.sightings import sessions_with
 
 _FEW_MATCHES = 2000
 _LEADING_PAGES = 4

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, delete, select
 
 from pilothouse.store.dialect import among, upsert
-from pilothouse.store.rollups import AGENT, ALL, MINUTE_NS, MODEL, TOOL, Share
+from pilothouse.store.queries.rollups import AGENT, ALL, MINUTE_NS, MODEL, TOOL, Share
 from pilothouse.store.schema import sightings, traces
 
 #: Sessions are found by these through their tags.

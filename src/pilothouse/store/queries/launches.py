@@ -7,8 +7,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, delete, select
 
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.store import sessions
 from pilothouse.store.dialect import among, upsert
+from pilothouse.store.queries import sessions
 from pilothouse.store.schema import journal, launches, runs, turns
 from pilothouse.store.schema import sessions as sessions_table
 from pilothouse.store.writer import Write

@@ -2,7 +2,7 @@
 
 import math
 
-from pilothouse.store.rollups import Cell
+from pilothouse.store.queries.rollups import Cell
 
 #: Finished model and tool calls, and those of them that failed.
 CALLS, ERRORS = "calls", "errors"

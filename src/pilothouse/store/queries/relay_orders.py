@@ -6,9 +6,9 @@ import orjson
 from sqlalchemy import Connection, func, select, text, update
 
 from pilothouse.model.session import SessionStatus
-from pilothouse.store import peers
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import upsert
+from pilothouse.store.queries import peers
 from pilothouse.store.schema import relay_cancels, sessions
 from pilothouse.store.state import SessionState
 from pilothouse.store.writer import Write

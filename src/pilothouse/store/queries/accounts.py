@@ -13,9 +13,9 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.ids import new_id
 from pilothouse.model.roles import Right, Role
 from pilothouse.model.text import suggestion
-from pilothouse.store import guesses
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Conflict, NotFound
+from pilothouse.store.queries import guesses
 from pilothouse.store.schema import accounts, sign_ins, tokens
 from pilothouse.store.writer import Write
 

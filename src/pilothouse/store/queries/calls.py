@@ -7,8 +7,8 @@ from sqlalchemy import Connection, Double, and_, bindparam, case, cast, func, or
 
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.store.dialect import Statement
+from pilothouse.store.queries.spans import of_session
 from pilothouse.store.schema import Whole, logs, spans, traces
-from pilothouse.store.spans import of_session
 
 FAILED = (SpanStatus.ERROR.value, SpanStatus.LOST.value)
 OPEN = (SpanStatus.RUNNING.value, SpanStatus.WAITING.value)
