@@ -22,7 +22,7 @@ from pilothouse.client.link import PRESENCE_SECONDS
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Batch, Hello, Presence
-from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.steering.channel import ControlChannel
 from pilothouse.sinks.base import SpanSink
 from tests.support.postgres import Postgres
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
 from pilothouse.adapters.detect import adapter_for, install_loaded
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Goal
-from pilothouse.runtime.channel import ControlChannel
 from pilothouse.runtime.policy import Policy, PolicyOptions
 from pilothouse.runtime.protocols import ExecutionOutcome
 from pilothouse.runtime.runner import Runner, RunnerOptions
-from pilothouse.runtime.steerer import DefaultSteerer, Steerer
+from pilothouse.runtime.steering.channel import ControlChannel
+from pilothouse.runtime.steering.steerer import DefaultSteerer, Steerer
 from pilothouse.runtime.watch import Watch
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.sinks.base import EventSink
@@ -22,7 +22,7 @@ from pilothouse.sinks.base import EventSink
 if TYPE_CHECKING:
     from pilothouse.adapters.langgraph import WrappedGraph
     from pilothouse.client import Client, ClientConfig
-    from pilothouse.runtime.asking import CallLLM
+    from pilothouse.runtime.planning.asking import CallLLM
 
 logger = logging.getLogger("pilothouse")
 
@@ -83,7 +83,7 @@ def wrap(
         if call_llm is None:
             logger.debug("No call_llm or model was given, so the request is run as one task.")
         else:
-            from pilothouse.runtime.llm_planners import LLMGoalDeriver, LLMPlanner
+            from pilothouse.runtime.planning.llm_planners import LLMGoalDeriver, LLMPlanner
 
             model = model or getattr(adapter, "model_name", "")
             options["planner"] = options.get("planner") or LLMPlanner(call_llm, model)

@@ -6,7 +6,7 @@ import pytest
 
 import pilothouse
 from pilothouse import Budget, StopCause, UsageError
-from pilothouse.runtime.approvals import Approvals
+from pilothouse.runtime.ownership.approvals import Approvals
 from pilothouse.testing import Reply
 from tests.conformance.scene import only
 from tests.support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 import pilothouse
 from pilothouse import CallableAdapter, LLMPlanner, PassthroughPlanner, UsageError
-from pilothouse.runtime.asking import find_object
+from pilothouse.runtime.planning.asking import find_object
 from pilothouse.testing import ScriptedModel
 from tests.support.mock_model import MockModel
 from tests.support.runs import Rig, plan, statuses

@@ -1,8 +1,8 @@
 """A `call_llm` for any model named "provider:name", through Pydantic AI's model clients."""
 
 from pilothouse.model.errors import MissingExtra, UsageError
-from pilothouse.runtime.asking import CallLLM
 from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.planning.asking import CallLLM
 
 
 def named_model(name: str) -> CallLLM:

@@ -7,7 +7,7 @@ from contextlib import ContextDecorator
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
-from pilothouse.runtime.attempt import GRACE_SECONDS
+from pilothouse.runtime.execution.attempt import GRACE_SECONDS
 from pilothouse.runtime.gate import Gate, current_gate
 from pilothouse.runtime.owner import Owner
 

@@ -17,7 +17,7 @@ from pilothouse.client.span import SPAN_BYTES, Span
 from pilothouse.model.errors import MissingExtra
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.steering.channel import ControlChannel
 
 if TYPE_CHECKING:
     from pilothouse.client.link import Link

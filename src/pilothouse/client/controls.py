@@ -11,7 +11,7 @@ from pilothouse.model.control import ControlMessage, ControlState
 from pilothouse.model.errors import describe
 from pilothouse.model.text import clean
 from pilothouse.model.v1 import stream_pb2 as pb
-from pilothouse.runtime.channel import ControlChannel, Receipt
+from pilothouse.runtime.steering.channel import ControlChannel, Receipt
 
 log = logging.getLogger("pilothouse.client")
 

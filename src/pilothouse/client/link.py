@@ -21,7 +21,7 @@ from pilothouse.model.spans import SpanRecord
 from pilothouse.model.text import clean
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Hello, Presence
-from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.steering.channel import ControlChannel
 
 log = logging.getLogger("pilothouse.client")
 

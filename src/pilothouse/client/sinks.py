@@ -7,7 +7,7 @@ from pilothouse.client.client import Client
 from pilothouse.client.config import ClientConfig
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.steering.channel import ControlChannel
 from pilothouse.sinks.base import SpanSink
 
 

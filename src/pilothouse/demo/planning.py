@@ -6,7 +6,7 @@ from typing import Any
 
 from pilothouse.demo.tools import speed
 from pilothouse.model.text import shorten
-from pilothouse.runtime.llm_planners import PLAN_PROMPT
+from pilothouse.runtime.planning.llm_planners import PLAN_PROMPT
 
 AGENTS = ("coordinator", "analyst", "investigator", "researcher", "writer")
 

@@ -14,7 +14,7 @@ from pilothouse.model.session import Session
 from pilothouse.model.text import to_text
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.attempt import Job
+    from pilothouse.runtime.execution.attempt import Job
     from pilothouse.runtime.reporting import ReportingTool
 
 

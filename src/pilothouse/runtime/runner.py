@@ -10,12 +10,13 @@ from pilothouse.model.plan import Goal
 from pilothouse.model.reducer import replay
 from pilothouse.model.session import Turn
 from pilothouse.model.text import clean, suggestion
-from pilothouse.runtime import recovery
-from pilothouse.runtime.attempt import Job
-from pilothouse.runtime.channel import ControlChannel
-from pilothouse.runtime.conduct import conduct
 from pilothouse.runtime.conversations import Conversations
-from pilothouse.runtime.planners import LiteralGoalDeriver, PassthroughPlanner
+from pilothouse.runtime.execution.attempt import Job
+from pilothouse.runtime.execution.conduct import conduct
+from pilothouse.runtime.execution.scheduler import SequentialExecutor
+from pilothouse.runtime.ownership import recovery
+from pilothouse.runtime.ownership.run import Run
+from pilothouse.runtime.planning.planners import LiteralGoalDeriver, PassthroughPlanner
 from pilothouse.runtime.policy import Policy, PolicyOptions
 from pilothouse.runtime.protocols import (
     AgentAdapter,
@@ -26,9 +27,8 @@ from pilothouse.runtime.protocols import (
     Planner,
 )
 from pilothouse.runtime.reporting import reporting_tools
-from pilothouse.runtime.run import Run
-from pilothouse.runtime.scheduler import SequentialExecutor
-from pilothouse.runtime.steerer import DefaultSteerer, Steerer
+from pilothouse.runtime.steering.channel import ControlChannel
+from pilothouse.runtime.steering.steerer import DefaultSteerer, Steerer
 from pilothouse.runtime.watch import Watch
 from pilothouse.runtime.wiring import Wiring, require
 from pilothouse.sinks.base import EventSink

@@ -11,7 +11,7 @@ from pilothouse.model.session import Session
 from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.gate import Gate, current_gate, install_gate
-from pilothouse.runtime.run import Run
+from pilothouse.runtime.ownership.run import Run
 from pilothouse.runtime.wiring import Wiring
 
 _UNSUPPORTED = {

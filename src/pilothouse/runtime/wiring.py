@@ -9,12 +9,12 @@ from pilothouse.model.ids import new_id
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime.channel import ControlChannel
-from pilothouse.runtime.on_waiting import OnWaiting
 from pilothouse.runtime.outside import OUTSIDE
+from pilothouse.runtime.ownership.on_waiting import OnWaiting
+from pilothouse.runtime.ownership.run import Run
 from pilothouse.runtime.policy import Policy
-from pilothouse.runtime.run import Run
-from pilothouse.runtime.steerer import Steerer
+from pilothouse.runtime.steering.channel import ControlChannel
+from pilothouse.runtime.steering.steerer import Steerer
 from pilothouse.sinks.base import EventSink, InlineSink
 from pilothouse.sinks.queued import QueuedSink
 

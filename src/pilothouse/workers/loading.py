@@ -10,7 +10,7 @@ from pilothouse.adapters.detect import FRAMEWORKS
 from pilothouse.api import wrap
 from pilothouse.model.errors import MissingExtra, PilothouseError, UsageError, describe
 from pilothouse.model.text import suggestion
-from pilothouse.runtime.planners import PassthroughPlanner
+from pilothouse.runtime.planning.planners import PassthroughPlanner
 from pilothouse.runtime.policy import Policy
 from pilothouse.runtime.runner import Runner
 

@@ -16,9 +16,9 @@ from pilothouse.model.session import Session
 from pilothouse.model.spans import WORKER_LOST, Attr, SpanKind, SpanRecord, SpanStatus
 from pilothouse.runtime.gate import GatedCall, current_gate
 from pilothouse.runtime.owner import Call, Result
+from pilothouse.runtime.ownership.run import Run
 from pilothouse.runtime.protocols import InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
-from pilothouse.runtime.run import Run
 from pilothouse.runtime.waiting import wait
 from pilothouse.workers import protocol
 from pilothouse.workers.pool import Pool, Worker

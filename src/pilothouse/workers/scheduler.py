@@ -10,11 +10,11 @@ from pilothouse.model.graph import TaskGraph
 from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.usage import Resource
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import revision
-from pilothouse.runtime.attempt import Attempt, Job
+from pilothouse.runtime.execution.attempt import Attempt, Job
+from pilothouse.runtime.execution.scheduler import ParallelDAGExecutor, Scheduler
+from pilothouse.runtime.ownership.run import Run
+from pilothouse.runtime.planning import revision
 from pilothouse.runtime.protocols import AgentTraits
-from pilothouse.runtime.run import Run
-from pilothouse.runtime.scheduler import ParallelDAGExecutor, Scheduler
 from pilothouse.workers.pool import Pool, Worker
 from pilothouse.workers.remote import Durable, RemoteAgent
 

@@ -17,7 +17,7 @@ from pilothouse.model.plan import Goal, Plan
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1.stream_pb2 import AgentFrame, ServerFrame
-from pilothouse.runtime.attempt import GRACE_SECONDS
+from pilothouse.runtime.execution.attempt import GRACE_SECONDS
 from pilothouse.runtime.gate import Gate, install_gate
 from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.policy import Budget, Policy

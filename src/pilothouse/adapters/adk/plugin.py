@@ -20,7 +20,7 @@ from pilothouse.model.errors import RunStopped
 from pilothouse.model.session import Session
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.policy import Policy
-from pilothouse.runtime.steerer import DefaultSteerer
+from pilothouse.runtime.steering.steerer import DefaultSteerer
 from pilothouse.runtime.watch import Watch
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.sinks.base import EventSink

@@ -16,7 +16,7 @@ from pilothouse.model.events import RUN_BEGINS, RUN_ENDS
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.model.v1.stream_pb2 import AgentFrame, Presence, ServerFrame
-from pilothouse.runtime.channel import ControlChannel
+from pilothouse.runtime.steering.channel import ControlChannel
 from pilothouse.server.agents import Agents
 from pilothouse.server.identity import local_caller
 from pilothouse.server.launches.history import Ended, History

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.spans import SpanKind
-from pilothouse.runtime.run import Run
+from pilothouse.runtime.ownership.run import Run
 from pilothouse.server.agents import Connection
 from pilothouse.store.dialect import among
 from pilothouse.store.schema import runs, sessions

@@ -17,15 +17,15 @@ from pilothouse.model.reducer import replay
 from pilothouse.model.session import Turn
 from pilothouse.model.text import suggestion
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import transitions
-from pilothouse.runtime.attempt import Job
 from pilothouse.runtime.background import Background
-from pilothouse.runtime.conduct import conduct
-from pilothouse.runtime.planners import PassthroughPlanner
+from pilothouse.runtime.execution import transitions
+from pilothouse.runtime.execution.attempt import Job
+from pilothouse.runtime.execution.conduct import conduct
+from pilothouse.runtime.ownership.run import Run
+from pilothouse.runtime.planning.planners import PassthroughPlanner
 from pilothouse.runtime.policy import Budget, Policy
 from pilothouse.runtime.protocols import AgentTraits
-from pilothouse.runtime.run import Run
-from pilothouse.runtime.steerer import DefaultSteerer
+from pilothouse.runtime.steering.steerer import DefaultSteerer
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.server.agents import Agents
 from pilothouse.server.launches.history import Ended, History

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict
 from pilothouse.client import Client, ClientConfig, ConsoleSink
 from pilothouse.model.ids import new_id
 from pilothouse.model.session import Turn
-from pilothouse.runtime.attempt import Job
+from pilothouse.runtime.execution.attempt import Job
 from pilothouse.runtime.policy import ApprovalRule, Budget, Policy
 from pilothouse.workers.temporal.executor import TemporalExecutor
 

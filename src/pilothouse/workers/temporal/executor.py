@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 from pilothouse.model.errors import MissingExtra, UsageError
 from pilothouse.model.plan import Goal
-from pilothouse.runtime.attempt import Job
+from pilothouse.runtime.execution.attempt import Job
+from pilothouse.runtime.execution.scheduler import ParallelDAGExecutor
 from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
-from pilothouse.runtime.scheduler import ParallelDAGExecutor
 from pilothouse.workers.temporal.record import Records
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ from typing import Any
 from pilothouse.model.errors import StopCause, describe
 from pilothouse.model.plan import Goal
 from pilothouse.model.spans import SpanRecord
-from pilothouse.runtime.attempt import Job
 from pilothouse.runtime.background import Background
-from pilothouse.runtime.conduct import conduct
+from pilothouse.runtime.execution.attempt import Job
+from pilothouse.runtime.execution.conduct import conduct
 from pilothouse.runtime.protocols import ExecutionOutcome, GoalDeriver
 from pilothouse.workers.temporal import names
 from pilothouse.workers.temporal.charter import Charter

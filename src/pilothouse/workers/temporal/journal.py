@@ -16,8 +16,8 @@ from pilothouse.model.errors import JournalError, StopCause, describe
 from pilothouse.model.events import RUN_ENDS
 from pilothouse.model.spans import SpanRecord
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.runtime.channel import Report
-from pilothouse.runtime.run import Run
+from pilothouse.runtime.ownership.run import Run
+from pilothouse.runtime.steering.channel import Report
 from pilothouse.runtime.waiting import promise
 from pilothouse.workers.protocol import Message
 from pilothouse.workers.temporal.charter import Charter

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from pilothouse.model.errors import JournalError, StopCause
 from pilothouse.model.plan import Goal
 from pilothouse.model.reducer import replay
-from pilothouse.runtime.attempt import Job
-from pilothouse.runtime.conduct import conduct
+from pilothouse.runtime.execution.attempt import Job
+from pilothouse.runtime.execution.conduct import conduct
 from pilothouse.runtime.protocols import ExecutionOutcome, GoalDeriver
 from pilothouse.workers.temporal import journal, names
 from pilothouse.workers.temporal.charter import Charter

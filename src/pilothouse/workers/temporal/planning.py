@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from pilothouse.model.plan import Goal, Plan
 from pilothouse.model.session import Session
-from pilothouse.runtime.planners import PassthroughPlanner, task_per_goal
+from pilothouse.runtime.planning.planners import PassthroughPlanner, task_per_goal
 from pilothouse.runtime.protocols import AgentTraits, Planner
 
 

@@ -4,7 +4,7 @@ import logging
 import shlex
 import time
 
-from pilothouse.runtime import transitions
+from pilothouse.runtime.execution import transitions
 from pilothouse.workers.temporal import names
 from pilothouse.workers.temporal.cluster import Cluster
 from pilothouse.workers.temporal.scheduler import TemporalScheduler

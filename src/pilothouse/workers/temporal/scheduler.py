@@ -7,12 +7,12 @@ from dataclasses import replace
 from pilothouse.model.plan import TERMINAL, Task, TaskStatus
 from pilothouse.model.session import Session
 from pilothouse.model.spans import WORKER_LOST, Attr, SpanKind, SpanRecord, SpanStatus
-from pilothouse.runtime import transitions
-from pilothouse.runtime.attempt import Attempt, Job
+from pilothouse.runtime.execution import transitions
+from pilothouse.runtime.execution.attempt import Attempt, Job
+from pilothouse.runtime.execution.scheduler import ParallelDAGExecutor
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
-from pilothouse.runtime.scheduler import ParallelDAGExecutor
 from pilothouse.workers.pool import Worker
 from pilothouse.workers.protocol import About, Record, Request
 from pilothouse.workers.remote import RemoteAgent

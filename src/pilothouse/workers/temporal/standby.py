@@ -9,12 +9,12 @@ from pilothouse.client import ClientConfig, ConsoleSink
 from pilothouse.model.errors import UsageError
 from pilothouse.model.reducer import replay
 from pilothouse.model.session import Session
-from pilothouse.runtime import recovery
-from pilothouse.runtime.attempt import Job
-from pilothouse.runtime.planners import PassthroughPlanner
+from pilothouse.runtime.execution.attempt import Job
+from pilothouse.runtime.ownership import recovery
+from pilothouse.runtime.planning.planners import PassthroughPlanner
 from pilothouse.runtime.protocols import AgentTraits
 from pilothouse.runtime.runner import Runner
-from pilothouse.runtime.steerer import DefaultSteerer
+from pilothouse.runtime.steering.steerer import DefaultSteerer
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.workers.temporal import journal
 from pilothouse.workers.temporal.cluster import Cluster

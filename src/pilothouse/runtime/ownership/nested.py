@@ -15,7 +15,7 @@ from pilothouse.runtime.owner import Admission, Call, Result
 from pilothouse.runtime.waiting import Steps, T
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 
 class Nested:

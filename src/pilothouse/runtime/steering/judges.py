@@ -17,12 +17,12 @@ from pilothouse.drift import Step
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import PlanningError, RunStopped, UsageError
 from pilothouse.model.text import shorten, to_json
-from pilothouse.runtime.asking import Asker, CallLLM
 from pilothouse.runtime.gate import install_gate
 from pilothouse.runtime.owner import Call
+from pilothouse.runtime.planning.asking import Asker, CallLLM
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 PROMPT = """\
 You review the recent actions of an AI agent against what it was asked to do. The actions are \

@@ -10,14 +10,14 @@ from pilothouse.drift import Monitor
 from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.drift import Finding, Level
 from pilothouse.model.errors import StopCause
-from pilothouse.runtime.guidance import Note
 from pilothouse.runtime.owner import Call, Result
-from pilothouse.runtime.stalls import StallWatch
-from pilothouse.runtime.steerer import Response, Steerer
-from pilothouse.runtime.steps import step_of
+from pilothouse.runtime.steering.guidance import Note
+from pilothouse.runtime.steering.stalls import StallWatch
+from pilothouse.runtime.steering.steerer import Response, Steerer
+from pilothouse.runtime.steering.steps import step_of
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 logger = logging.getLogger("pilothouse")
 
@@ -40,7 +40,7 @@ class Ladder:
         self._stalls = StallWatch(run, stall_after) if stall_after else None
         self._judging = None
         if judge := getattr(steerer, "judge", None):
-            from pilothouse.runtime.judges import Judging
+            from pilothouse.runtime.steering.judges import Judging
 
             self._judging = Judging(run, judge)
 

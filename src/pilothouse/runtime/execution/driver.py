@@ -12,10 +12,11 @@ from pilothouse.model.errors import describe
 from pilothouse.model.plan import Task, TaskStatus
 from pilothouse.model.spans import SpanKind
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import revision, transitions
-from pilothouse.runtime.approvals import Answer
-from pilothouse.runtime.attempt import Attempt, Job
-from pilothouse.runtime.channel import Report
+from pilothouse.runtime.execution import transitions
+from pilothouse.runtime.execution.attempt import Attempt, Job
+from pilothouse.runtime.ownership.approvals import Answer
+from pilothouse.runtime.planning import revision
+from pilothouse.runtime.steering.channel import Report
 
 #: Revisions that the run's own trouble may cause, so that it can't replan for ever.
 MAX_REPLANS = 10

@@ -15,9 +15,9 @@ from pilothouse.model.plan import Task
 from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime.gate import Gate, install_gate
+from pilothouse.runtime.ownership.run import Run
 from pilothouse.runtime.protocols import AgentAdapter, AgentTraits, InvocationResult, Planner
 from pilothouse.runtime.reporting import ReportingTool
-from pilothouse.runtime.run import Run
 from pilothouse.runtime.waiting import is_interrupt
 
 #: How long stopped work has to end before the run goes on without it.

@@ -14,7 +14,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.session import Session
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.judges import LLMJudge
+    from pilothouse.runtime.steering.judges import LLMJudge
 
 #: A level, or a function that chooses one.
 Rung = Level | Callable[[Finding, Session], Level]
@@ -86,7 +86,7 @@ class DefaultSteerer:
         if stall_after is not None and not stall_after > 0:
             raise UsageError(f"stall_after is {stall_after}; it must be above 0, or None.")
         if judge is not None:
-            from pilothouse.runtime.judges import LLMJudge
+            from pilothouse.runtime.steering.judges import LLMJudge
 
             if not isinstance(judge, LLMJudge):
                 raise UsageError(f"judge is {judge!r}. Pass judge=LLMJudge(call_llm).")

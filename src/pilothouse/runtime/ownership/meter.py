@@ -12,12 +12,12 @@ from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import to_json
 from pilothouse.model.usage import Resource, Tokens
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime.approvals import Answer
 from pilothouse.runtime.owner import Call, Result
+from pilothouse.runtime.ownership.approvals import Answer
 from pilothouse.runtime.policy import Budget
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 _SPENDS = {
     SpanKind.LLM: (Resource.MODEL_CALLS, Resource.TOKENS, Resource.COST_USD),

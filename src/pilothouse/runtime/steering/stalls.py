@@ -10,7 +10,7 @@ from pilothouse.drift.stall import stall
 from pilothouse.model.drift import Finding
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 
 class StallWatch:

@@ -8,11 +8,11 @@ from pilothouse.model.control import ControlKind, ControlMessage, ControlState
 from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import StopCause
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime.channel import Report
-from pilothouse.runtime.guidance import Note
+from pilothouse.runtime.steering.channel import Report
+from pilothouse.runtime.steering.guidance import Note
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 MAX_UNREAD_STEERS = 100
 

@@ -13,13 +13,14 @@ from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.plan import TERMINAL, Task, TaskStatus
 from pilothouse.model.text import suggestion, to_text
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import revision, transitions
+from pilothouse.runtime.execution import transitions
 from pilothouse.runtime.owner import Call
+from pilothouse.runtime.planning import revision
 from pilothouse.runtime.reporting import BY_NAME
 from pilothouse.runtime.waiting import Steps
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 Reply = dict[str, Any]
 Fields = dict[str, Any]

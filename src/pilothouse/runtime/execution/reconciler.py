@@ -8,10 +8,11 @@ from pilothouse.model.drift import DriftKind, Finding, Severity
 from pilothouse.model.errors import StopCause
 from pilothouse.model.plan import ACTIVE, TERMINAL, Task, TaskStatus
 from pilothouse.model.text import shorten
-from pilothouse.runtime import revision, transitions
-from pilothouse.runtime.attempt import Attempt, Ending, Job
-from pilothouse.runtime.driver import Driver
+from pilothouse.runtime.execution import transitions
+from pilothouse.runtime.execution.attempt import Attempt, Ending, Job
+from pilothouse.runtime.execution.driver import Driver
 from pilothouse.runtime.owner import Call, Result
+from pilothouse.runtime.planning import revision
 
 
 class Reconciler(Driver):

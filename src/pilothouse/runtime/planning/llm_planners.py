@@ -10,9 +10,9 @@ from pilothouse.model.errors import PlanningError
 from pilothouse.model.plan import Goal, Plan, Task, TaskEdge, TaskStatus
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean, shorten, to_json
-from pilothouse.runtime.asking import Asker, CallLLM
-from pilothouse.runtime.planners import LiteralGoalDeriver, task_per_goal
-from pilothouse.runtime.revision import merge
+from pilothouse.runtime.planning.asking import Asker, CallLLM
+from pilothouse.runtime.planning.planners import LiteralGoalDeriver, task_per_goal
+from pilothouse.runtime.planning.revision import merge
 
 logger = logging.getLogger("pilothouse")
 

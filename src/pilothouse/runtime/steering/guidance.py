@@ -13,11 +13,11 @@ from pilothouse.model.control import ControlState
 from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import to_json
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime.channel import Report
 from pilothouse.runtime.owner import Call
+from pilothouse.runtime.steering.channel import Report
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 
 @dataclass(slots=True)

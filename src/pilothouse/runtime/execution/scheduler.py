@@ -11,11 +11,11 @@ from pilothouse.model.errors import StopCause, UsageError
 from pilothouse.model.plan import TERMINAL, Task, TaskStatus
 from pilothouse.model.text import suggestion
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import transitions
-from pilothouse.runtime.attempt import Attempt, Ending, Job
-from pilothouse.runtime.channel import Report
-from pilothouse.runtime.driver import Driver
-from pilothouse.runtime.reconciler import Reconciler
+from pilothouse.runtime.execution import transitions
+from pilothouse.runtime.execution.attempt import Attempt, Ending, Job
+from pilothouse.runtime.execution.driver import Driver
+from pilothouse.runtime.execution.reconciler import Reconciler
+from pilothouse.runtime.steering.channel import Report
 
 
 class ParallelDAGExecutor:

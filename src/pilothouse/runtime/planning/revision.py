@@ -17,7 +17,7 @@ from pilothouse.model.text import clean
 from pilothouse.model.v1 import events_pb2 as pb
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 _DEAD = (TaskStatus.FAILED, TaskStatus.CANCELLED)
 

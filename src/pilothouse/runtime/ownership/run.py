@@ -17,26 +17,27 @@ from pilothouse.model.plan import TERMINAL
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import clock, controls
-from pilothouse.runtime.approvals import Approvals
-from pilothouse.runtime.calls import Calls
-from pilothouse.runtime.channel import ControlChannel, Report
+from pilothouse.runtime import clock
 from pilothouse.runtime.gate import Gate, GatedCall, current_gate
-from pilothouse.runtime.guidance import Guidance
-from pilothouse.runtime.ladder import Ladder
-from pilothouse.runtime.meter import Meter
-from pilothouse.runtime.nested import Nested
 from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.owner import Call
+from pilothouse.runtime.ownership.approvals import Approvals
+from pilothouse.runtime.ownership.calls import Calls
+from pilothouse.runtime.ownership.meter import Meter
+from pilothouse.runtime.ownership.nested import Nested
+from pilothouse.runtime.ownership.recorder import Recorder
 from pilothouse.runtime.policy import Policy
-from pilothouse.runtime.recorder import Recorder
-from pilothouse.runtime.steerer import Steerer
+from pilothouse.runtime.steering import controls
+from pilothouse.runtime.steering.channel import ControlChannel, Report
+from pilothouse.runtime.steering.guidance import Guidance
+from pilothouse.runtime.steering.ladder import Ladder
+from pilothouse.runtime.steering.steerer import Steerer
 from pilothouse.runtime.waiting import promise
 from pilothouse.sinks.base import InlineSink
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.attempt import Attempt
-    from pilothouse.runtime.driver import Driver
+    from pilothouse.runtime.execution.attempt import Attempt
+    from pilothouse.runtime.execution.driver import Driver
 
 _INTERRUPTED = "Interrupted by its caller."
 

@@ -9,7 +9,7 @@ from pilothouse.model.codec import goal_to_message, plan_to_message
 from pilothouse.model.errors import RunStopped, StopCause, describe
 from pilothouse.model.plan import Goal, TaskStatus
 from pilothouse.model.session import Session
-from pilothouse.runtime.attempt import GRACE_SECONDS, Job
+from pilothouse.runtime.execution.attempt import GRACE_SECONDS, Job
 from pilothouse.runtime.gate import install_gate
 from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
 from pilothouse.runtime.waiting import is_interrupt

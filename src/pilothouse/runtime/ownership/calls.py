@@ -14,13 +14,13 @@ from pilothouse.model.errors import NoAnswer, StopCause, ToolRejected
 from pilothouse.model.spans import SpanKind
 from pilothouse.model.text import shorten, to_json
 from pilothouse.model.v1 import events_pb2 as pb
-from pilothouse.runtime import reports
-from pilothouse.runtime.channel import Report
 from pilothouse.runtime.owner import ADMITTED, Admission, Call, Result
+from pilothouse.runtime.ownership import reports
+from pilothouse.runtime.steering.channel import Report
 from pilothouse.runtime.waiting import Steps
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 # A member of an enum takes several times as long to look up as a name.
 _AGENT, _LLM, _TOOL = SpanKind.AGENT, SpanKind.LLM, SpanKind.TOOL

@@ -29,7 +29,7 @@ from pilothouse.runtime.owner import Call
 from pilothouse.runtime.waiting import Steps, promise
 
 if TYPE_CHECKING:
-    from pilothouse.runtime.run import Run
+    from pilothouse.runtime.ownership.run import Run
 
 logger = logging.getLogger("pilothouse")
 

@@ -1,0 +1,1 @@
+"""Working through a plan: what starts when, and how each attempt ends."""

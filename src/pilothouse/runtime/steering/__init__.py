@@ -1,0 +1,1 @@
+"""Changing a live run: people's controls, and the ladder that answers findings."""
