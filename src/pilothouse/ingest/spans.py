@@ -69,12 +69,12 @@ class SpanWriter:
         for trace_id, arrived in by_trace.items():
             entry = entries[trace_id.hex()]
             key, trace = entry.key, self._take(write, entry, trace_id)
-            changed = trace.add(arrived)
+            reopened, changed = _finished(trace), trace.add(arrived)
             session_id = None if trace.constructs_only else trace.session
             if session_id:
                 named.add(session_id)
             if not changed:
-                self._keep(key, entry.version, trace)
+                self._keep(key, entry.version, trace, reopened)
                 continue
             version, new = write.version, []
             for row in changed:
@@ -93,7 +93,7 @@ class SpanWriter:
             claimed = write.now_ns if watched else entry.claimed_ns or int(entry.tally.lost)
             entry.claimed_ns = claimed if trace.totals.running else 0
             placed.append((entry, tally.updated(entry.tally, trace, changed, new), session_id))
-            self._keep(key, version, trace)
+            self._keep(key, version, trace, reopened)
         if not placed:
             return named
 
@@ -118,15 +118,20 @@ class SpanWriter:
             trace.add(spans.of_trace(write.db, entry.key, trace_id))
         return trace
 
-    def _keep(self, key: int, version: int, trace: Trace) -> None:
+    def _keep(self, key: int, version: int, trace: Trace, reopened: bool) -> None:
+        """One that got more after it had finished is likely to get more again."""
         size = _weight(trace)
-        if trace.root and not trace.totals.running and size < _WORTH_KEEPING:
+        if _finished(trace) and not reopened and size < _WORTH_KEEPING:
             return
         self._cache[key] = version, trace
         self._cached_spans += size
         # The oldest is not counted, so a small trace never pushes out a huge one in progress.
         while self._cached_spans - _weight(next(iter(self._cache.values()))[1]) > CACHED_SPANS:
             self._cached_spans -= _weight(self._cache.popitem(last=False)[1][1])
+
+
+def _finished(trace: Trace) -> bool:
+    return bool(trace.root and not trace.totals.running)
 
 
 def _weight(trace: Trace) -> int:

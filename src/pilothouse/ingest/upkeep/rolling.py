@@ -47,6 +47,8 @@ class Roller:
         self._folds, self._records = Folds(keep_ended=False), counting.Records()
         self._stale: deque[Part] = deque()
         self._finder, self._reached_end = StaleFinder(), True
+        #: CPU seconds since it last caught up.
+        self._worked = 0.0
         with store.snapshot() as db:
             #: Every write up to this version is counted.
             self.position = self._goal = counters.read(db)[Counter.ROLLED_UP]
@@ -59,8 +61,10 @@ class Roller:
         """Do a little, then rest."""
         seconds = await asyncio.to_thread(self.advance) if self.behind else 0
         until = time.monotonic() + min(seconds * _YIELD_FACTOR or _MAX_REST, _MAX_REST)
+        self._worked += seconds
         if not self.behind or (self._reached_end and not self._stale):
-            await asyncio.sleep(min(max(seconds * _PATIENCE, _IDLE_SECONDS), _MAX_REST))
+            worked, self._worked = self._worked, 0.0
+            await asyncio.sleep(min(max(worked * _PATIENCE, _IDLE_SECONDS), _MAX_REST))
         while self._busy() and time.monotonic() < until:
             await asyncio.sleep(0.1)
 
