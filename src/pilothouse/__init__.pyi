@@ -19,11 +19,10 @@ from .model.plan import Goal, Plan, Task, TaskEdge, TaskStatus
 from .model.prices import Price
 from .model.session import Session
 from .model.v1.events_pb2 import Event
-from .runtime.channel import ControlChannel
+from .runtime.execution.scheduler import ParallelDAGExecutor, SequentialExecutor
 from .runtime.gated import agent, ask_human, ask_human_sync, model_call, tool
-from .runtime.judges import LLMJudge
-from .runtime.llm_planners import LLMGoalDeriver, LLMPlanner
-from .runtime.planners import LiteralGoalDeriver, PassthroughPlanner, StaticPlanner
+from .runtime.planning.llm_planners import LLMGoalDeriver, LLMPlanner
+from .runtime.planning.planners import LiteralGoalDeriver, PassthroughPlanner, StaticPlanner
 from .runtime.policy import Budget, Request
 from .runtime.protocols import (
     AgentAdapter,
@@ -34,8 +33,9 @@ from .runtime.protocols import (
     Planner,
 )
 from .runtime.runner import Runner
-from .runtime.scheduler import ParallelDAGExecutor, SequentialExecutor
-from .runtime.steerer import DefaultSteerer, Steerer
+from .runtime.steering.channel import ControlChannel
+from .runtime.steering.judges import LLMJudge
+from .runtime.steering.steerer import DefaultSteerer, Steerer
 from .sinks import (
     EventSink,
     InMemorySink,
