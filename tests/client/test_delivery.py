@@ -120,7 +120,7 @@ def test_a_hung_call_shows_is_lost_when_frozen_and_recovers(shared_server, sessi
 
 def test_a_run_can_be_steered_after_the_server_restarts(server, connect):
     with pilothouse.watch("job", client=connect(server.addr)):
-        server.wait_for_session("s1", status="running")
+        until(lambda: (server.session("s1") or {}).get("runs"))
         server.restart()
         steer = server.control("s1", "steer", note="shorter")
         server.wait_for_receipt(steer, "delivered")
