@@ -1,5 +1,6 @@
 """The conversation of each launched session. The store has it masked; this process, exactly."""
 
+import threading
 from dataclasses import asdict
 from typing import NamedTuple
 
@@ -8,8 +9,11 @@ from sqlalchemy import Connection
 
 from pilothouse.model.masking import Masker
 from pilothouse.model.session import Session, Turn
-from pilothouse.runtime.conversations import MAX_TURNS, Conversations
+from pilothouse.runtime.conversations import MAX_TURNS
 from pilothouse.store.queries import launches
+
+#: Characters of unmasked turns to keep. They never reach a disk, so older ones come back masked.
+_EXACT_SIZE = 32 * 2**20
 
 
 class Ended(NamedTuple):
@@ -32,7 +36,8 @@ class History:
     def __init__(self, masker: Masker | None) -> None:
         self._masker = masker
         #: By run id, the turns that masking has changed.
-        self._exact = Conversations()
+        self._exact: dict[str, Turn] = {}
+        self._size, self._lock = 0, threading.Lock()
 
     def row(self, ended: Ended) -> launches.TurnRow:
         turn, masked = ended.turn, None
@@ -40,15 +45,27 @@ class History:
             text = self._masker.text
             masked = Turn(text(turn.input), text(turn.output), turn.success, text(turn.transcript))
         if masked != turn:
-            self._exact.add(ended.run_id, turn)
+            self._keep(ended.run_id, turn)
         return ended.session_id, ended.run_id, orjson.dumps(masked and asdict(masked))
 
     def of(self, db: Connection, session_id: str) -> list[Turn]:
         """The latest turns, oldest first."""
         turns = []
         for run_id, data in launches.turns_of(db, session_id, MAX_TURNS):
-            if exact := self._exact.history(run_id):
-                turns.append(exact[0])
+            if exact := self._exact.get(run_id):
+                turns.append(exact)
             elif stored := orjson.loads(data):
                 turns.append(Turn(**stored))
         return turns
+
+    def _keep(self, run_id: str, turn: Turn) -> None:
+        with self._lock:
+            if run_id not in self._exact:
+                self._exact[run_id] = turn
+                self._size += _size(turn)
+            while self._size > _EXACT_SIZE:
+                self._size -= _size(self._exact.pop(next(iter(self._exact))))
+
+
+def _size(turn: Turn) -> int:
+    return 500 + len(turn.input) + len(turn.output) + len(turn.transcript)
