@@ -33,9 +33,11 @@ MAX_BACKLOG = 1_000_000
 #: Requests above this size take turns. Two threads that share the interpreter are no faster
 #: than one, and would stretch each transaction that a control may have to wait for.
 _LARGE_BYTES = 64 * 2**10
-#: One job stores at most this much, so a control waits a few milliseconds for the writer.
+#: One job stores at most this much, since a control may have to wait for it.
 _JOB_RECORDS, _JOB_BYTES = 512, 4 * 2**20
-_GIVE_WAY_SECONDS = 0.03
+#: While there are runs to steer, jobs are shorter, at the price of more commits.
+_SHORT_JOB_RECORDS = 128
+_GIVE_WAY_SECONDS = 0.015
 _NOT_ITS_RUN = "its run was begun with other credentials"
 
 
@@ -55,6 +57,8 @@ class Intake:
         self.masker = masker
         #: How many records the slowest follower has yet to read.
         self.backlog: Callable[[], int] = int
+        #: Whether any run could be sent a control.
+        self.steerable: Callable[[], bool] = bool
         #: Since the start: spans `accepted` and `rejected`, and requests `refused` for now.
         self.counts: Counter[str] = Counter()
         self._store, self._prices = store, prices
@@ -103,7 +107,10 @@ class Intake:
         async with self._turn(len(body)):
             decoded, lifted = await self.offload(lambda: self._decode(body, json))
             accepted = Accepted(len(decoded.rows), rejected=decoded.rejected)
-            for part in _parts(len(raw) for _, raw in decoded.spans):
+            most = _SHORT_JOB_RECORDS if self.steerable() else _JOB_RECORDS
+            if len(decoded.rows) > most:
+                decoded.gather_traces()  # A job pays for each trace that it touches.
+            for part in _parts((len(raw) for _, raw in decoded.spans), most):
                 if len(body) > _LARGE_BYTES and (wait := self._yield_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 rows, records = decoded.rows[part], decoded.spans[part]
@@ -186,11 +193,11 @@ class Intake:
         return sound
 
 
-def _parts(sizes: Iterable[int]) -> Iterator[slice]:
+def _parts(sizes: Iterable[int], most: int = _JOB_RECORDS) -> Iterator[slice]:
     start = end = total = 0
     for end, size in enumerate(sizes, 1):
         total += size
-        if end - start >= _JOB_RECORDS or total >= _JOB_BYTES:
+        if end - start >= most or total >= _JOB_BYTES:
             yield slice(start, end)
             start, total = end, 0
     if end > start:

@@ -35,6 +35,14 @@ class Decoded:
     spans: list[tuple[Origin, bytes]] = field(default_factory=list)
     rejected: Rejections = field(default_factory=Rejections)
 
+    def gather_traces(self) -> None:
+        """Bring each trace's spans together, keeping their order."""
+        places: dict[bytes, list[int]] = {}
+        for index, row in enumerate(self.rows):
+            places.setdefault(row.trace_id, []).append(index)
+        order = [index for some in places.values() for index in some]
+        self.rows, self.spans = [self.rows[i] for i in order], [self.spans[i] for i in order]
+
 
 def decode_traces(body: bytes, *, json: bool = False, masker: Masker, prices: Prices) -> Decoded:
     """Read an uncompressed `ExportTraceServiceRequest`. Raises `BadRequest` if it is not one."""

@@ -1,9 +1,11 @@
 """Starting and stopping the server."""
 
+import ctypes
 import errno
 import gc
 import logging
 import os
+import platform
 import socket
 import sys
 import threading
@@ -23,6 +25,8 @@ from pilothouse.server.services import Services
 from pilothouse.server.settings import HOST, Settings
 from pilothouse.store.errors import CannotOpen
 
+_M_ARENA_MAX = -8
+
 
 def serve(settings: Settings, *, on_ready: Callable[[str], None] | None = None) -> None:
     """Run until Ctrl-C or SIGTERM. If it can't start, raise a `PilothouseError` of one line.
@@ -36,6 +40,7 @@ def serve(settings: Settings, *, on_ready: Callable[[str], None] | None = None) 
         listener = stack.enter_context(listen(settings.port, "--port", settings.host))
         if settings.grpc_port:  # gRPC would print its own failure, at length.
             listen(settings.grpc_port, "--grpc-port", settings.host).close()
+        _share_heaps()
         services = Services(settings)
         url = services.upkeep.outbox.url = _url(settings, listener.getsockname()[1])
 
@@ -101,6 +106,12 @@ def tune_interpreter() -> None:
     gc.set_threshold(20_000, 20, 20)
     # A control crosses threads several times, and waits this long at each while spans are decoded.
     sys.setswitchinterval(0.0002)
+
+
+def _share_heaps() -> None:
+    """glibc would give each thread a heap, and each heap would stay as large as its peak."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 2)
 
 
 def _url(settings: Settings, port: int) -> str:

@@ -34,9 +34,9 @@ from pilothouse.store.writer import Write
 #: One write takes about this many spans, so that a control never waits long behind it.
 _STEP_SPANS, _STEP_PARTS = 2000, 250
 _IDLE_SECONDS = 0.5
-#: It rests for this many times as long as it worked: during a burst of ingest, and once it has
-#: caught up, which keeps a huge trace that is still growing from taking a core.
-_YIELD_FACTOR, _PATIENCE, _MAX_REST = 60, 8, 5
+#: Once it has caught up, it rests this many times as long as it worked, which keeps a huge trace
+#: that is still growing from taking a core. During a burst of ingest it rests for the most.
+_PATIENCE, _MAX_REST = 8, 5
 
 _SAVE = upsert(shares, update=["stamp", "data"])
 
@@ -60,7 +60,7 @@ class Roller:
     async def step(self) -> None:
         """Do a little, then rest."""
         seconds = await asyncio.to_thread(self.advance) if self.behind else 0
-        until = time.monotonic() + min(seconds * _YIELD_FACTOR or _MAX_REST, _MAX_REST)
+        until = time.monotonic() + _MAX_REST
         self._worked += seconds
         if not self.behind or (self._reached_end and not self._stale):
             worked, self._worked = self._worked, 0.0
@@ -96,7 +96,10 @@ class Roller:
         self._goal, self._reached_end = goal, goal == counters.read(db)[Counter.VERSION]
 
     def _next_parts(self, db: Connection) -> list[Part]:
-        parts, room = list(islice(self._stale, _STEP_PARTS)), _STEP_SPANS
+        parts, room = (
+            list(islice(self._stale, _STEP_PARTS)),
+            _STEP_SPANS // (8 if self._busy() else 1),
+        )
         query = select(traces.c.key, traces.c.tally).where(
             among(traces.c.key, (part.key for part in parts))
         )

@@ -26,7 +26,7 @@ class Sqlite(Database):
         with files.opening(path):
             self._engine = files.connect(path)
             self._writing = self._engine.connect().execution_options(writes=True)
-            self._writing.connection.cursor().execute("PRAGMA cache_size = -32000")
+            self._writing.connection.cursor().execute("PRAGMA cache_size = -16000")
 
     def reading(self) -> AbstractContextManager[Connection]:
         return self._engine.begin()

@@ -21,7 +21,8 @@ _PRAGMAS = (
     "synchronous = FULL",
     "secure_delete = ON",
     "journal_size_limit = 33554432",
-    "wal_autocheckpoint = 4000",
+    # A control may have to wait for a checkpoint, so they are kept short.
+    "wal_autocheckpoint = 1000",
 )
 
 
