@@ -25,7 +25,7 @@ _MAX_SESSIONS, _MAX_APPROVALS, _MAX_CONTROLS = 50, 500, 200
 #: After each round, rest for this many times its CPU time, so viewers can't starve ingest.
 _REST_FACTOR, _MAX_REST = 4, 0.5
 #: Sending costs time too. With many viewers, each gets fewer updates that hold more.
-_UPDATES_PER_SECOND = 1000
+_UPDATES_PER_SECOND = 250
 
 #: Sessions, each with the version at which one of its controls last changed.
 _VIEWED = select(
