@@ -82,11 +82,16 @@ def audit(books: Books, server: Server) -> Iterator[tuple[str, float, bool]]:
     yield "Runs that ended", len(books.endings), False
     yield "  failed, with no cancel sent", len(books.endings.keys() - whole - books.cancelled), True
 
-    states = [server.receipt(control)["state"] for control in books.controls]
-    alive = [control["session_id"] in books.endings for control in books.controls]
-    open_ = [state in ("queued", "delivered") for state in states]
-    yield "Controls", len(states), False
-    yield "  with no final receipt, though their run ended", sum(map(min, alive, open_)), True
+    unsettled = [
+        server.session(control["session_id"])["status"]
+        for control in books.controls
+        if server.receipt(control)["state"] in ("queued", "delivered")
+    ]
+    # A process can be killed before its run's end is sent. A lost run's controls wait for it.
+    waiting = sum(status not in ("completed", "failed", "cancelled") for status in unsettled)
+    yield "Controls", len(books.controls), False
+    yield "  waiting for a run whose end never came", waiting, False
+    yield "  with no final receipt, though its end is stored", len(unsettled) - waiting, True
     yield "Sessions followed by a viewer", len(books.viewed), False
     wrong = (abs(len(seen) - count) + len(seen - stored.keys()) for seen, count in books.viewed)
     yield "  spans that it missed", sum(wrong), True
