@@ -18,12 +18,11 @@ microsite: .venv/.all $(CONSOLE)
 microsite-snapshots: .venv/.all
 	UPDATE_SNAPSHOTS=1 $(BIN)/pytest tests/microsite/test_flow.py
 
-# Many tests wait on a deadline or another process, so four at once suits even two cores.
 test: .venv/.all $(CONSOLE)
 	@command -v chromium >/dev/null || $(BIN)/playwright install chromium
 	cd console && npm test
 	@$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 4 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: .venv/.all $(NODE_MODULES)
 	$(BIN)/ruff check
