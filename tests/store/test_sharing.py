@@ -121,7 +121,7 @@ def test_a_lease_ends_with_its_connection_but_not_inside_a_checked_write(postgre
 
 
 FREEZES = """
-import os, signal, sys
+import os, signal, sys, time
 from pilothouse.store.location import locate
 from pilothouse.store.postgres import connections
 connections.SILENCE_SECONDS = 2
@@ -133,6 +133,7 @@ def freeze(write):
     write.advance("frozen")
     print(flush=True)
     os.kill(os.getpid(), signal.SIGSTOP)
+    time.sleep(0.5)  # The signal may reach another thread first, and this one must not commit.
 print(type(store.writer.submit(freeze).exception()).__name__)
 """
 
