@@ -1,5 +1,6 @@
 """OTLP ingest beside MLflow, then reads, disk and memory with a million spans stored.
 
+A shared machine's speed drifts by a third within minutes, so the two sides of a ratio take turns.
 MLflow runs from its own environment: `--mlflow VENV`, made on first use if it is missing.
 """
 
@@ -11,13 +12,14 @@ import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from bench import processes
-from bench.otlp_load import Batch, Generator, Sender, batches
+from bench.otlp_load import Batch, Generator, Report, Sender, batches
 from bench.processes import Running
 from bench.report import figure, p95
 from bench.server import control_timer
@@ -59,47 +61,74 @@ def catch_up(server: Running) -> None:
         time.sleep(0.1)
 
 
+def delivered(server: Running, load: Sequence[Batch]) -> Report:
+    """Until the sessions' totals hold them all."""
+    return Sender(server.port, {}).run(load, lambda: server.json("/api/v1/stats")["spans"], 0.01)
+
+
 def send(server: Running, load: Sequence[Batch]) -> float:
-    """Spans a second, until the sessions' totals hold them all."""
-    report = Sender(server.port, {}).run(load, lambda: server.json("/api/v1/stats")["spans"], 0.01)
-    return report.spans_per_s
+    return delivered(server, load).spans_per_s
 
 
-def mlflow_rate(venv: Path, load: Sequence[Batch]) -> float:
+@dataclass
+class Side:
+    """One server's turns, added up."""
+
+    name: str
+    server: Running
+    spans: int = 0
+    seconds: float = 0
+    caught_up_seconds: float = 0
+    cpu_seconds: float = 0
+
+    def take(self, load: Sequence[Batch]) -> None:
+        cpu, began = self.server.settle(), time.perf_counter()
+        self.count(delivered(self.server, load))
+        catch_up(self.server)
+        self.caught_up_seconds += time.perf_counter() - began
+        self.cpu_seconds += self.server.settle() - cpu
+
+    def count(self, report: Report) -> None:
+        self.spans += report.spans
+        self.seconds += report.queryable_s
+
+    def report(self) -> float:
+        rate = self.spans / self.seconds
+        figure(f"{self.name}: until timelines and totals are right", rate, "spans/s")
+        if self.caught_up_seconds:
+            lasting = self.spans / self.caught_up_seconds
+            figure("  until search and drift have caught up too", lasting, "spans/s")
+        figure("  CPU, with all that follows", self.cpu_seconds / self.spans * 1e6, "µs/span")
+        return rate
+
+
+class Mlflow(Side):
+    def take(self, load: Sequence[Batch]) -> None:
+        cpu = self.server.cpu_seconds()
+        self.count(Sender(self.server.port, {"x-mlflow-experiment-id": "0"}).run(load, self._held))
+        self.cpu_seconds += self.server.cpu_seconds() - cpu
+
+    def _held(self) -> int:
+        query = {
+            "experiment_ids": ["0"],
+            "view_type": "SPANS",
+            "metric_name": "span_count",
+            "aggregations": [{"aggregation_type": "COUNT"}],
+        }
+        points = self.server.json("/api/3.0/mlflow/traces/metrics", query).get("data_points", [])
+        return int(sum(point["values"]["COUNT"] for point in points))
+
+
+def warmed(kind: type[Side], name: str, server: Running) -> Side:
+    kind(name, server).take(list(batches(Generator(0).spans(50))))
+    return kind(name, server)
+
+
+def install_mlflow(venv: Path) -> Path:
     if not venv.exists():
         subprocess.run([sys.executable, "-m", "venv", venv], check=True)
         subprocess.run([venv / "bin" / "pip", "install", "--quiet", "mlflow"], check=True)
-    query = {
-        "experiment_ids": ["0"],
-        "view_type": "SPANS",
-        "metric_name": "span_count",
-        "aggregations": [{"aggregation_type": "COUNT"}],
-    }
-    with processes.mlflow(venv) as peer:
-
-        def count() -> int:
-            points = peer.json("/api/3.0/mlflow/traces/metrics", query).get("data_points", [])
-            return int(sum(point["values"]["COUNT"] for point in points))
-
-        sender = Sender(peer.port, {"x-mlflow-experiment-id": "0"})
-        sender.run(list(batches(Generator(0).spans(50))), count)
-        cpu = peer.cpu_seconds()
-        report = sender.run(load, count)
-        figure("MLflow: ingest", report.spans_per_s, "spans/s")
-        figure("MLflow: CPU", (peer.cpu_seconds() - cpu) / report.spans * 1e6, "µs/span")
-        return report.spans_per_s
-
-
-def burst(server: Running, name: str, load: Sequence[Batch]) -> float:
-    spans, cpu, began = sum(b.spans for b in load), server.cpu_seconds(), time.perf_counter()
-    rate = send(server, load)
-    figure(f"Ingest, {name}: until timelines and totals are right", rate, "spans/s")
-    figure("  CPU", (server.cpu_seconds() - cpu) / spans * 1e6, "µs/span")
-    catch_up(server)
-    whole = spans / (time.perf_counter() - began)
-    figure("  until search and drift have caught up too", whole, "spans/s")
-    figure("  CPU with them", (server.cpu_seconds() - cpu) / spans * 1e6, "µs/span")
-    return rate
+    return venv
 
 
 def controls_under_load(server: Running, loads: Sequence[Sequence[Batch]]) -> None:
@@ -142,11 +171,13 @@ def main() -> None:
     def take(count: int) -> list[Batch]:
         return list(itertools.chain.from_iterable(itertools.islice(fresh, count)))
 
-    peer = mlflow_rate(options.mlflow, rounds[0][:10] if options.quick else rounds[0])
     with processes.pilothouse() as server:
-        send(server, list(batches(Generator(0).spans(50))))
-        first = burst(server, "new store", take(len(rounds)))
-        figure("  times MLflow's rate", first / peer, "x", at_least=20)
+        with processes.mlflow(install_mlflow(options.mlflow)) as peer:
+            theirs, ours = warmed(Mlflow, "MLflow", peer), warmed(Side, "Pilothouse", server)
+            for turn in range(len(rounds)):  # In five turns, MLflow gets one round.
+                theirs.take(rounds[0][turn * 8 : turn * 8 + 8])
+                ours.take(take(1))
+        figure("Times MLflow's rate", ours.report() / theirs.report(), "x", at_least=20)
         load = take(3 if options.quick else 12)
         controls_under_load(server, [load[index::4] for index in range(4)])
         del load
@@ -154,8 +185,12 @@ def main() -> None:
             send(server, take(1))
         catch_up(server)
         stored = server.json("/api/v1/stats")["spans"]
-        later = burst(server, f"{stored:,} stored", take(len(rounds)))
-        figure("  times the rate into a new store", later / first, "x", at_least=0.75)
+        with processes.pilothouse() as other:
+            full, new = Side(f"{stored:,} stored", server), warmed(Side, "New store", other)
+            for _ in rounds:
+                full.take(load := take(1))
+                new.take(load)
+        figure("Times the rate into a new store", full.report() / new.report(), "x", at_least=0.75)
         reads(server)
 
 

@@ -40,6 +40,14 @@ class Running:
         family = [self.process, *self.process.children(recursive=True)]
         return sum(sum(process.cpu_times()[:2]) for process in family)
 
+    def settle(self) -> float:
+        """Wait until the work behind its replies is done too, and give its CPU seconds."""
+        before, now = -1.0, self.cpu_seconds()
+        while now - before > 0.03:
+            time.sleep(1)
+            before, now = now, self.cpu_seconds()
+        return now
+
     def peak_megabytes(self) -> float:
         """On Linux. Elsewhere, what it uses now."""
         with suppress(OSError):

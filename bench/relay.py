@@ -104,15 +104,6 @@ async def open_streams(http: aiohttp.ClientSession, url: str) -> AsyncIterator[N
         yield
 
 
-async def settled(relay: processes.Running) -> float:
-    """Its CPU seconds, once the work behind the replies is done too."""
-    before, now = -1.0, relay.cpu_seconds()
-    while now - before > 0.03:
-        await asyncio.sleep(1)
-        before, now = now, relay.cpu_seconds()
-    return now
-
-
 async def measure(form: str, relay: processes.Running, peer_url: str, calls: int) -> None:
     relay.json("/api/v1/peers", {"id": "worker", "role": "worker", "url": peer_url})
     token = relay.json("/api/v1/peers", {"id": "boss", "role": "orchestrator"})["token"]
@@ -126,9 +117,9 @@ async def measure(form: str, relay: processes.Running, peer_url: str, calls: int
         figure(f"{form}: added to a call, p95", slow, "ms")
 
         figure(f"{form}: direct, for comparison", await rate(direct, calls), "calls/s")
-        before = await settled(relay)
+        before = relay.settle()
         figure(f"{form}: relayed", await rate(relayed, calls), "calls/s", at_least=1000)
-        cpu = await settled(relay) - before
+        cpu = relay.settle() - before
         figure(f"{form}: relayed, per second of its CPU", calls / cpu, "calls/s", at_least=1000)
 
         async with open_streams(http, url):

@@ -39,6 +39,9 @@ class Database(ABC):
     def writing(self) -> AbstractContextManager[Turn]:
         """A transaction beside which no other process writes. For one thread at a time."""
 
+    def tidy(self) -> None:  # noqa: B027
+        """Do what commits have put off. It is called between them, when no job is waiting."""
+
     @abstractmethod
     def save_counters(self, db: Connection, changed: Mapping[str, int]) -> None:
         """Other servers hear of them at the commit."""

@@ -150,6 +150,8 @@ class Writer:
             if (job := queue.popleft()).future.set_running_or_notify_cancel():
                 self._commit([job], queue)
             del job  # It may hold a large request.
+            if not (self._urgent or self._bulk):
+                self.between(self._database.tidy)
 
     def _commit(self, group: list[_Job], more: deque[_Job]) -> None:
         results, known = [], self.counters

@@ -22,7 +22,7 @@ _REST_SECONDS = 5
 _GATHER_SECONDS, _GATHER_RECORDS = 0.1, 512
 #: After a step of a few records, it rests this many times as long, up to a limit in seconds.
 #: A step can cost as much as its trace is long, so a huge one that trickles in would take a core.
-_PATIENCE, _MAX_PATIENCE_SECONDS = 8, 1
+_PATIENCE, _MAX_PATIENCE_SECONDS = 30, 1
 
 
 class Follower(Protocol):
@@ -92,7 +92,7 @@ class Following(Generic[F]):
                 rest = _PATIENCE * (time.thread_time() - started) if few else 0
                 self._stop.wait(min(max(rest, _GATHER_SECONDS), _MAX_PATIENCE_SECONDS))
             until = time.monotonic() + _REST_SECONDS
-            while self._yields() and time.monotonic() < until and not self._stop.wait(0.02):
+            while self._yields() and time.monotonic() < until and not self._stop.wait(0.1):
                 pass
 
     def _yields(self) -> bool:

@@ -24,6 +24,13 @@ Record = tuple[Origin, bytes]
 
 _INSERT = upsert(blocks)
 _HOLDING = select(blocks).where(blocks.c.key >= bindparam("record")).order_by(blocks.c.key).limit(1)
+_PAGE = (
+    select(blocks)
+    .where(blocks.c.key > bindparam("a"), blocks.c.key <= bindparam("z"))
+    .order_by(blocks.c.key)
+    .limit(bindparam("n"))
+)
+_LAST_KEY = 2**63 - 1
 _local = threading.local()
 _helper = ThreadPoolExecutor(1, "pilothouse-compress")
 
@@ -71,12 +78,12 @@ def appending(
 
 def after(db: Connection, key: int, *, until: int | None = None) -> Iterator[Block]:
     """Blocks in order, read as they are asked for."""
-    query = select(blocks).order_by(blocks.c.key)
-    query, limit = query if until is None else query.where(blocks.c.key <= until), 1
+    last, limit = _LAST_KEY if until is None else until, 1
     # In pages, since PostgreSQL's driver fetches a result whole.
-    while rows := db.execute(query.where(blocks.c.key > key).limit(limit)).all():
-        yield from map(_block, rows)
-        key, limit = rows[-1].key, 2 * limit if sum(len(r.data) for r in rows) < 2**19 else limit
+    while found := [_block(row) for row in db.execute(_PAGE, {"a": key, "z": last, "n": limit})]:
+        yield from found
+        small = sum(len(block.data) for block in found) < 2**17
+        key, limit = found[-1].key, min(8 * limit, 64) if small else limit
 
 
 def holding(db: Connection, record: int) -> Block:

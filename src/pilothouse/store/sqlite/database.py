@@ -3,7 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from sqlalchemy import Connection
@@ -16,6 +16,9 @@ from pilothouse.store.leases import Locks
 from pilothouse.store.sqlite import files
 from pilothouse.store.sqlite.search import SqliteSearch
 
+#: Rows that are changed between checkpoints: about two full batches of spans.
+_CHECKPOINT_ROWS = 1500
+
 
 class Sqlite(Database):
     name, shared = "sqlite", False
@@ -27,6 +30,7 @@ class Sqlite(Database):
             self._engine = files.connect(path)
             self._writing = self._engine.connect().execution_options(writes=True)
             self._writing.connection.cursor().execute("PRAGMA cache_size = -16000")
+        self._checkpointed = 0
 
     def reading(self) -> AbstractContextManager[Connection]:
         return self._engine.begin()
@@ -44,6 +48,15 @@ class Sqlite(Database):
             if type(cause) in (sqlite3.OperationalError, sqlite3.DatabaseError):
                 raise DatabaseFault(f"The database can't be written: {cause}.") from error
             raise
+
+    def tidy(self) -> None:
+        """A checkpoint here overlaps the next request's decoding. On a thread of its own it could
+        meet a commit, which before SQLite 3.51.3 can lose data."""
+        driver = self._writing.connection
+        if driver.total_changes - self._checkpointed >= _CHECKPOINT_ROWS:
+            self._checkpointed = driver.total_changes
+            with suppress(sqlite3.DatabaseError):  # If it matters, the next commit meets it too.
+                driver.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
 
     def save_counters(self, db: Connection, changed: Mapping[str, int]) -> None:
         counters.save(db, changed)

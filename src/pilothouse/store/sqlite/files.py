@@ -21,8 +21,8 @@ _PRAGMAS = (
     "synchronous = FULL",
     "secure_delete = ON",
     "journal_size_limit = 33554432",
-    # A control may have to wait for a checkpoint, so they are kept short.
-    "wal_autocheckpoint = 1000",
+    # For a writer that is never idle. A control may have to wait for it, so it is kept short.
+    "wal_autocheckpoint = 2000",
 )
 
 
