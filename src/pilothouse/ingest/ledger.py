@@ -1,7 +1,8 @@
 """The trace and session rows that one job touches: each is read once and written once."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import repeat
 
 from sqlalchemy import bindparam, delete, select
 
@@ -50,7 +51,8 @@ class SessionEntry:
     state: SessionState
     #: Its row as it was read. None if it is new.
     stored: bytes | None = None
-    #: Its tags may have changed.
+    #: Its new tags, unless it must `retag`: compare them all with those that it had.
+    gained: list[str] = field(default_factory=list)
     retag: bool = False
     #: A trace has left it, so it must be summed again from those that remain.
     recount: bool = False
@@ -108,8 +110,11 @@ class Ledger:
             if trace.session:
                 self.session(trace.session).recount = True
             old, trace.session, trace.joined = Tally(), key, trace.version
-        if session and session.state.update(old, tally):
-            session.retag = True
+        if session:
+            if (gained := session.state.update(old, tally)) is None:
+                session.retag = True
+            else:
+                session.gained += gained
         self._traces.append(trace)
 
     def save(self) -> None:
@@ -125,7 +130,7 @@ class Ledger:
             else:
                 gone.append((entry.key,))
         _SAVE_SESSION.run_many(db, [self._session_values(entry) for entry in kept])
-        self._retag(entry for entry in kept if entry.retag)
+        self._retag(kept)
         if gone:
             _DROP_SESSION.run_many(db, gone)
             _DROP_TAGS.run_many(db, gone)
@@ -147,8 +152,12 @@ class Ledger:
             entry.state.update(Tally(), Tally.load(tally))
 
     def _retag(self, entries: Iterable[SessionEntry]) -> None:
-        added, removed = [], []
+        added: list[tuple[int, str]] = []
+        removed = []
         for entry in entries:
+            if not entry.retag:
+                added += zip(repeat(entry.key), entry.gained)
+                continue
             before = SessionState.load(entry.stored).all_tags() if entry.stored else set()
             after = entry.state.all_tags()
             added += [(entry.key, tag) for tag in after - before]

@@ -102,7 +102,7 @@ _FORMATS_BY_START = {
     start: [(re.compile(f.rest.encode()), f) for f in FORMATS if start in f.starts.lower().split()]
     for start in _STARTS
 }
-_WINDOW, _OVERLAP = 2**20, max(map(len, _STARTS))
+_WINDOW, _OVERLAP = 2**16, max(map(len, _STARTS))
 # A letter may come before a secret only as the end of an escape, such as \n, %20 or a
 # terminal's colour.
 _WORD_START = re.compile(
@@ -138,7 +138,7 @@ def may_hold_secrets(serialised: bytes) -> bool:
 
 
 def _candidates(data: bytes) -> Iterator[tuple[str, int, int]]:
-    for offset in range(0, len(data), _WINDOW):  # Windows bound the memory that matches take.
+    for offset in range(0, len(data), _WINDOW):  # A window and its matches stay in the cache.
         window = data[offset : offset + _WINDOW + _OVERLAP].lower()
         for index, start, end in _SCANNER.find_matches_as_indexes(window):
             if start < _WINDOW:

@@ -19,6 +19,7 @@ from pilothouse.model.roles import Right
 from pilothouse.model.v1.stream_pb2 import Ack, AgentFrame, Batch, Receipt, ServerFrame
 from pilothouse.otlp.problems import BadRequest
 from pilothouse.runtime.background import Background
+from pilothouse.server.beat import Beat
 from pilothouse.server.identity import Caller
 from pilothouse.store.counters import Counter
 from pilothouse.store.errors import Unavailable
@@ -80,7 +81,7 @@ class Agents:
         self._store, self._intake = store, intake
         self.connections: set[Connection] = set()
         self._claimed: tuple[set[str], set[str]] = set(), set()
-        self._storing = Background()
+        self._storing, self._beat = Background(), Beat()
         self._wake = asyncio.Event()
         self._loop: asyncio.AbstractEventLoop | None = None
         #: Controls queued up to this version have been sent, unless some may be `_unsent`.
@@ -233,6 +234,7 @@ class Agents:
         self, connection: Connection, batch: Batch, events_stored: asyncio.Event
     ) -> None:
         ack, results = Ack(batch_id=batch.id), []
+        await self._beat.wait(connection, len(self), urgent=bool(connection.sent))
         try:
             if batch.events:
                 sender = connection.caller.sender

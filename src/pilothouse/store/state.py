@@ -13,6 +13,7 @@ from pilothouse.model.session import SessionStatus
 
 #: The kind of a lane whose messages this server's own relay carries.
 RELAYED_PEER = "Relayed peer"
+_AGENT_TAG = "agent:{}".format
 
 
 class Sums(NamedTuple):
@@ -166,12 +167,14 @@ class SessionState(_Stored):
         return SessionStatus.CANCELLED.value if self.cancelled_ns > self.active_ns else self.outcome
 
     def all_tags(self) -> set[str]:
-        agents = (f"agent:{agent}" for agent in self.lanes)
         labels = (f"label:{name}:{value}" for name, value in self.all_labels.items())
-        return {*self.tags, *agents, *labels}
+        return {*self.tags, *map(_AGENT_TAG, self.lanes), *labels}
 
-    def update(self, old: Tally, new: Tally) -> bool:
-        """Take in how a trace has changed. Returns whether `all_tags` may have changed too."""
+    def update(self, old: Tally, new: Tally) -> list[str] | None:
+        """Take in how a trace has changed.
+
+        Returns what `all_tags` has gained, or None if it may have changed in other ways too.
+        """
         self.sums = list(map(add, self.sums, map(sub, new.sums, old.sums)))
         self.stalled_traces += (new.stalled and not new.lost) - (old.stalled and not old.lost)
         self.trace_drift += new.open_drift - old.open_drift
@@ -185,20 +188,26 @@ class SessionState(_Stored):
             self.title, self.title_rank = new.title, new.title_rank
         if new.kinds is not old.kinds:
             self.kinds = self.kinds | new.kinds
-        retag = new.lanes is not old.lanes and self._update_lanes(old, new)
-        if new.tags is not old.tags and (gained := set(new.tags).difference(self.tags)):
-            self.tags, retag = [*self.tags, *gained], True
+        gained, only_gained = [], True
+        if new.lanes is not old.lanes:
+            before = set(self.lanes)
+            self._update_lanes(old, new)
+            if before != self.lanes.keys():
+                gained += map(_AGENT_TAG, self.lanes.keys() - before)
+                only_gained = before <= self.lanes.keys()
+        if new.tags is not old.tags and (tags := set(new.tags).difference(self.tags)):
+            self.tags = [*self.tags, *tags]
+            gained += tags
         if new.labels is not old.labels and not new.labels.items() <= self.labels.items():
-            self.labels, retag = self.labels | new.labels, True
-        return retag
+            self.labels, only_gained = self.labels | new.labels, False
+        return gained if only_gained else None
 
     def without_traces(self) -> "SessionState":
         blank = SessionState().__dict__
         names = list(blank)[: list(blank).index("reset")]
         return SessionState(**self.__dict__ | {name: blank[name] for name in names})
 
-    def _update_lanes(self, old: Tally, new: Tally) -> bool:
-        before = set(self.lanes)
+    def _update_lanes(self, old: Tally, new: Tally) -> None:
         for agent in old.lanes.keys() - new.lanes.keys():
             self.lanes[agent][0] -= 1
             if not self.lanes[agent][0]:
@@ -208,4 +217,3 @@ class SessionState(_Stored):
             lane[0] += agent not in old.lanes
             if start_ns <= lane[1]:
                 lane[1:] = start_ns, caller
-        return before != self.lanes.keys()

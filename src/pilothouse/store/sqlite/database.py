@@ -29,7 +29,10 @@ class Sqlite(Database):
         with files.opening(path):
             self._engine = files.connect(path)
             self._writing = self._engine.connect().execution_options(writes=True)
-            self._writing.connection.cursor().execute("PRAGMA cache_size = -16000")
+            # The undo log of a statement of many rows would go to a temporary file.
+            self._writing.connection.executescript(
+                "PRAGMA cache_size = -16000; PRAGMA temp_store = MEMORY"
+            )
         self._checkpointed = 0
 
     def reading(self) -> AbstractContextManager[Connection]:

@@ -22,7 +22,7 @@ _PRAGMAS = (
     "secure_delete = ON",
     "journal_size_limit = 33554432",
     # For a writer that is never idle. A control may have to wait for it, so it is kept short.
-    "wal_autocheckpoint = 2000",
+    "wal_autocheckpoint = 1000",
 )
 
 
@@ -73,7 +73,7 @@ def connect(path: Path) -> Engine:
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: Any) -> None:
         if not connection.execute("PRAGMA page_count").fetchone()[0]:
-            connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
+            connection.executescript("PRAGMA page_size = 8192; PRAGMA auto_vacuum = INCREMENTAL")
         for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
 
