@@ -19,8 +19,8 @@ from pilothouse.otlp.blobs import MIN_BYTES, split
 from pilothouse.otlp.decode import Decoded, decode_traces
 from pilothouse.otlp.logs import decode_logs
 from pilothouse.otlp.problems import Rejections
+from pilothouse.store.compression import compress
 from pilothouse.store.errors import Unavailable
-from pilothouse.store.queries import blobs
 from pilothouse.store.store import WRITE_DEADLINE, Store
 
 T = TypeVar("T")
@@ -178,7 +178,7 @@ class Intake:
             if len(raw) >= MIN_BYTES and (cut := split(raw))[1]:
                 decoded.spans[index] = origin, cut[0]
                 known = lifted.setdefault(decoded.rows[index].trace_id, {})
-                known |= {d: blobs.compress(uri) for d, uri in cut[1].items() if d not in known}
+                known |= {d: compress(uri) for d, uri in cut[1].items() if d not in known}
         return decoded, lifted
 
     def _masked(self, events: Sequence[Event], rejected: Rejections) -> list[Event]:

@@ -2,18 +2,18 @@
 
 import os
 
-#: Asked for together, since each call of the system costs more than a span's other fields.
+#: Asked for together, since each call of the system lets go of the interpreter.
 _spare: list[bytes] = []
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_spare.clear)
 
 
 def new_id() -> str:
-    return os.urandom(12).hex()
+    return new_trace_id()[:12].hex()
 
 
 def new_trace_id() -> bytes:
-    return os.urandom(16)
+    return new_span_id() + new_span_id()
 
 
 def new_span_id() -> bytes:

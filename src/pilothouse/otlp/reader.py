@@ -105,6 +105,12 @@ _AMOUNTS = _Memo(_amount)
 _SENDERS = _Memo(_sender)
 
 
+def facts_of(span: Any, origin: Origin) -> classify.Facts:
+    """Those of a `ShallowSpan`, for a caller that needs no whole row."""
+    layout = _LAYOUTS[tuple(attributes := span.attributes)]
+    return _FACTS[layout, _SENDERS[origin.resource][0], span.name, layout.values(attributes)]
+
+
 class Reader:
     """Reads the spans of one origin."""
 

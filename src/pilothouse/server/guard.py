@@ -99,6 +99,7 @@ class Guard:
         return ""
 
 
+@lru_cache(256)
 def _name_in(host: str) -> str:
     try:
         return urlsplit(f"//{host}").hostname or ""

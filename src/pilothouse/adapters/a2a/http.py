@@ -1,4 +1,4 @@
-"""HTTP/1.1 to agents, on llhttp. A general client costs as much as the rest of a relayed call.
+"""HTTP/1.1 to agents, on llhttp. With aiohttp, a call takes over twice the CPU time.
 
 It follows no redirect, keeps no cookie, uses no proxy and never sends a request twice.
 """

@@ -5,10 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import takewhile
 
-from pilothouse.model.prices import Prices
 from pilothouse.otlp import content
-from pilothouse.otlp.reader import Reader
-from pilothouse.otlp.wire import Origin
+from pilothouse.otlp.reader import facts_of
+from pilothouse.otlp.wire import Origin, ShallowSpan
 from pilothouse.store.queries import blocks
 from pilothouse.store.queries.blocks import Block, Signal
 from pilothouse.store.search import SHARD_RECORDS, shard_of
@@ -54,25 +53,22 @@ class Indexer:
 
 def _texts(step: Iterable[Block], seen: set[int]) -> dict[int, str]:
     by_trace = defaultdict(list)
-    readers: dict[Origin, Reader] = {}
     for block in step:
         for trace, (origin, raw) in block:
-            if origin not in readers:
-                readers[origin] = Reader(origin, Prices())
-            for text in _words(block.signal, readers[origin], raw):
+            for text in _words(block.signal, origin, raw):
                 if (mark := hash((trace, text))) not in seen:
                     seen.add(mark)
                     by_trace[trace].append(text)
     return {trace: "\n".join(texts) for trace, texts in by_trace.items()}
 
 
-def _words(signal: Signal, reader: Reader, raw: bytes) -> list[str]:
+def _words(signal: Signal, origin: Origin, raw: bytes) -> list[str]:
     try:
         if signal is Signal.LOGS:
             return content.log_texts(raw)
-        row = reader.row(raw)
-        texts = content.search_texts(content.read(raw, row.own_kind))
+        facts = facts_of(ShallowSpan.FromString(raw), origin)
+        texts = content.search_texts(content.read(raw, facts.kind))
     except Exception:  # One odd record must not hold up all that came after it.
         log.exception("A record was left out of the search index.")
         return []
-    return [row.name, row.own_agent or row.service, row.model, *texts]
+    return [facts.name, facts.agent or facts.service, facts.model, *texts]

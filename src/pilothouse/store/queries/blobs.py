@@ -2,18 +2,14 @@
 
 from collections.abc import Mapping
 
-import zstandard
 from sqlalchemy import Connection, select
 
 from pilothouse.otlp.blobs import join
+from pilothouse.store.compression import decompress
 from pilothouse.store.dialect import upsert
 from pilothouse.store.schema import blob_uses, blobs
 
 _INSERT, _USE = upsert(blobs), upsert(blob_uses)
-
-
-def compress(uri: bytes) -> bytes:
-    return zstandard.compress(uri, 1)
 
 
 def save(db: Connection, trace: int, compressed: Mapping[str, bytes]) -> None:
@@ -30,6 +26,6 @@ def restore(db: Connection, trace: int, span: bytes) -> bytes:
             .join(blob_uses, blob_uses.c.digest == blobs.c.digest)
             .where(blobs.c.digest == digest, blob_uses.c.trace == trace)
         )
-        return zstandard.decompress(data) if (data := db.scalar(query)) else None
+        return decompress(data) if (data := db.scalar(query)) else None
 
     return join(span, load)

@@ -1,6 +1,5 @@
 """Spans and log records as they arrived, compressed in blocks and numbered in order."""
 
-import threading
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -9,11 +8,11 @@ from enum import StrEnum
 from typing import Any
 
 import orjson
-import zstandard
 from sqlalchemy import Connection, bindparam, delete, select, update
 
 from pilothouse.otlp import wire
 from pilothouse.otlp.wire import Origin
+from pilothouse.store.compression import compress, decompress
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import upsert
 from pilothouse.store.errors import NotFound
@@ -31,7 +30,6 @@ _PAGE = (
     .limit(bindparam("n"))
 )
 _LAST_KEY = 2**63 - 1
-_local = threading.local()
 _helper = ThreadPoolExecutor(1, "pilothouse-compress")
 
 
@@ -54,7 +52,7 @@ class Block:
         return self.key - len(self.owners) + 1
 
     def records(self) -> list[Record]:
-        return wire.unpack(zstandard.decompress(self.data))
+        return wire.unpack(decompress(self.data))
 
     def __iter__(self) -> Iterator[tuple[int, Record]]:
         """Each record that is not erased, after its trace key."""
@@ -70,9 +68,9 @@ def appending(
     A large block is compressed on another core while the caller writes its rows.
     """
     key, packed = write.advance(Counter.RECORDS, len(records)), wire.pack(records)
-    compressing = _helper.submit(_compress, packed) if len(packed) > 2**16 else None
+    compressing = _helper.submit(compress, packed) if len(packed) > 2**16 else None
     yield key
-    data = compressing.result() if compressing else _compress(packed)
+    data = compressing.result() if compressing else compress(packed)
     _INSERT.run_many(write.db, [(key, signal.value, orjson.dumps(owners), data)])
 
 
@@ -117,17 +115,10 @@ def erase(write: Write, key: int, traces: set[int]) -> None:
         write.db.execute(delete(blocks).where(blocks.c.key == key))
         return
     pairs = zip(owners, block.records(), strict=True)
-    data = _compress(wire.pack(record if owner else (Origin(), b"") for owner, record in pairs))
+    data = compress(wire.pack(record if owner else (Origin(), b"") for owner, record in pairs))
     changes = {"owners": orjson.dumps(owners), "data": data}
     write.db.execute(update(blocks).where(blocks.c.key == key).values(changes))
 
 
 def _block(row: Any) -> Block:
     return Block(row.key, Signal(row.signal), orjson.loads(row.owners), row.data)
-
-
-def _compress(packed: bytes) -> bytes:
-    if not hasattr(_local, "compressor"):
-        _local.compressor = zstandard.ZstdCompressor(level=3)
-    compressed: bytes = _local.compressor.compress(packed)
-    return compressed

@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 import orjson
-import zstandard
 from sqlalchemy import Connection, Select, bindparam, delete, func, select, union_all
 
 from pilothouse.model.text import to_json
+from pilothouse.store.compression import compress, decompress
 from pilothouse.store.dialect import ByKeys, Statement, among, listed, upsert
 from pilothouse.store.schema import rollups, shares
 
@@ -53,11 +53,11 @@ class Share:
         self.cells: defaultdict[Place, Cell] = defaultdict(dict)
 
     def dump(self) -> bytes:
-        return zstandard.compress(to_json([self.labels, list(self.cells.items())]).encode(), 1)
+        return compress(to_json([self.labels, list(self.cells.items())]).encode())
 
     @classmethod
     def load(cls, data: bytes) -> "Share":
-        labels, cells = orjson.loads(zstandard.decompress(data))
+        labels, cells = orjson.loads(decompress(data))
         share = cls(labels)
         share.cells.update((tuple(place), cell) for place, cell in cells)
         return share
