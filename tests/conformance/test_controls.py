@@ -82,7 +82,7 @@ async def test_an_interrupting_steer_restarts_with_the_note(scene):
         assert "Please get to work." in scene.asked[-1].text
 
 
-async def test_cancel_stops_children_and_leaves_a_valid_history(scene):
+async def test_cancel_stops_children_and_leaves_a_valid_history(scene, caplog):
     cancels, ended = [], []
 
     async def sleep():
@@ -112,6 +112,7 @@ async def test_cancel_stops_children_and_leaves_a_valid_history(scene):
     assert (outcome.success, outcome.output) == (True, "All done.")
     assert scene.model.requests[-1].faults == []
     assert scene.effects == ["one"]
+    assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 @only("top-sync", "nested-async")

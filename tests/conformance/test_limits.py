@@ -75,7 +75,7 @@ async def test_a_crashed_approval_never_runs_the_tool(scene, monkeypatch):
 
 
 @only("top-async", "nested-sync")
-async def test_cancel_withdraws_a_waiting_approval(scene):
+async def test_cancel_withdraws_a_waiting_approval(scene, caplog):
     scene.script(scene.act("one"))
     scene.wrap(approve=scene.tool)
     run = scene.run()
@@ -87,6 +87,7 @@ async def test_cancel_withdraws_a_waiting_approval(scene):
     scene.model.script("lead", "All done.")
     assert (await scene.run("Never mind.")).success
     assert scene.effects == []
+    assert [record.getMessage() for record in caplog.records if record.levelname == "ERROR"] == []
 
 
 @only("nested-sync", "nested-async")

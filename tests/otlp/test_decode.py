@@ -1,4 +1,5 @@
 import json
+from random import Random
 
 import orjson
 import pytest
@@ -301,6 +302,20 @@ def test_the_limit_on_records():
         decode(request(*[b""] * (MAX_RECORDS + 1)))
     with pytest.raises(BadRequest, match="at most 200,000"):
         decode_json(*[{}] * (MAX_RECORDS + 1))
+
+
+def test_millions_of_tiny_values_are_refused_before_they_are_parsed():
+    empty_attributes = span(1).SerializeToString() + b"\x4a\x00" * 2**24
+    with pytest.raises(BadRequest, match="4,000,000 small values"):
+        decode(wire.pack([(wire.Origin(), empty_attributes)]))
+    with pytest.raises(BadRequest, match="8,000,000 small values"):
+        decode(b'{"resourceSpans":[%s{}]}' % (b"{}," * 2**23), json=True)
+
+
+def test_a_large_value_of_any_bytes_is_not_taken_for_many_small_ones():
+    big = span(1)
+    big.attributes.add(key="audio").value.bytes_value = bytes(2**23) + Random(0).randbytes(2**23)
+    assert len(decode(request(big)).rows) == 1
 
 
 def test_a_huge_resource_is_not_stored_over_and_over():

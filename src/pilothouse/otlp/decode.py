@@ -19,6 +19,7 @@ from pilothouse.otlp.problems import (
     BadRequest,
     Rejections,
     check_count,
+    check_grain,
 )
 from pilothouse.otlp.reader import InvalidSpan, Reader
 from pilothouse.otlp.repair import repaired
@@ -65,6 +66,7 @@ def records(
     body: bytes, request: type[Message], record: type[Message], masker: Masker, rejected: Rejections
 ) -> Iterator[tuple[Origin, list[bytes]]]:
     """A request's spans or log records by origin, each well formed and masked."""
+    check_grain(body, json=False)
     groups, count, repeated = [], 0, 0
     try:
         for origin, found in wire.groups(body):

@@ -20,7 +20,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from pilothouse.model.text import clean, to_text
-from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections, check_count
+from pilothouse.otlp.problems import MAX_NESTING, BadRequest, Rejections, check_count, check_grain
 from pilothouse.otlp.values import name_of
 
 _IDS = frozenset({"trace_id", "span_id", "parent_span_id"})
@@ -39,11 +39,13 @@ class _Unreadable(Exception):
 
 def read_traces(body: bytes, rejected: Rejections) -> bytes:
     """A JSON trace request as protobuf, without the spans that can't be read."""
+    check_grain(body, json=True)
     document = _load_slowly(body, _shrunk) if len(body) > _LARGE_BYTES else load(body)
     return convert(document, ExportTraceServiceRequest(), rejected)
 
 
 def read_logs(body: bytes, rejected: Rejections) -> bytes:
+    check_grain(body, json=True)
     return convert(load(body), ExportLogsServiceRequest(), rejected)
 
 

@@ -11,6 +11,13 @@ MAX_NESTING = 30
 MAX_RECORDS = 200_000
 #: A resource is stored again with each of its scopes. These bound one such pair, and all of them.
 MAX_ORIGIN_BYTES, MAX_ORIGINS_BYTES = 2**18, 2**26
+#: Parsed, a tiny value takes fifty times its bytes. Real requests of 64 MiB have far fewer of them.
+MAX_TINY_FIELDS, MAX_JSON_VALUES = 4_000_000, 8_000_000
+
+#: "T" for the tag of a message or string, and "s" for a length below 8.
+_BYTE_CLASSES = bytes(
+    ord("s" if b < 8 else "T" if b < 128 and b % 8 == 2 else ".") for b in range(256)
+)
 
 
 class BadRequest(PilothouseError, ValueError):
@@ -20,6 +27,17 @@ class BadRequest(PilothouseError, ValueError):
 def check_count(records: int) -> None:
     if records > MAX_RECORDS:
         raise BadRequest(f"A request may hold at most {MAX_RECORDS:,} spans or log records.")
+
+
+def check_grain(body: bytes, *, json: bool) -> None:
+    """Refuse, before it is parsed, what would take gigabytes to parse. The count is an estimate."""
+    most = MAX_JSON_VALUES if json else MAX_TINY_FIELDS
+    if len(body) > 2 * most:
+        count = sum(map(body.count, b",[{")) if json else body.translate(_BYTE_CLASSES).count(b"Ts")
+        if count > most:
+            raise BadRequest(
+                f"A request may hold at most {most:,} small values. Send fewer at once."
+            )
 
 
 @dataclass(slots=True)

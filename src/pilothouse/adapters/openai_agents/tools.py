@@ -1,5 +1,6 @@
 """Gates function tools, which include MCP servers' tools and agents used as tools."""
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -15,7 +16,7 @@ from pilothouse.adapters.openai_agents.runs import current_relay, is_held
 from pilothouse.adapters.per_run import working
 from pilothouse.adapters.seams import intercept
 from pilothouse.adapters.wording import refusal
-from pilothouse.model.errors import ToolRejected
+from pilothouse.model.errors import RunStopped, ToolRejected, UsageError
 from pilothouse.runtime.gate import ToolCall, current_gate
 from pilothouse.runtime.gated import declared
 
@@ -79,8 +80,16 @@ async def _hold_at_gate(
     return evaluation
 
 
+def _report_late(original: Callable[..., Any], task: asyncio.Task[Any], **how: Any) -> None:
+    """The SDK would log a held tool's stop as a fatal error."""
+    if task.cancelled() or not isinstance(task.exception(), RunStopped):
+        original(task, **how)
+
+
 def install() -> None:
     intercept(tool_execution, "_invoke_function_tool_with_metadata", _invoke, stray=_invoke)
     intercept(tool_execution, "evaluate_function_tool_approval", _hold_at_gate)
     intercept(agents.tool, "run_sync_tool", _in_thread)
     intercept(agents.tool, "maybe_invoke_function_tool_failure_error_function", _report_failure)
+    with suppress(UsageError):  # Nothing is gated here.
+        intercept(tool_execution, "_consume_function_tool_task_result", _report_late)
