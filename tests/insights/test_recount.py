@@ -16,6 +16,7 @@ from pilothouse.ingest import findings
 from pilothouse.ingest.spans import SpanWriter
 from pilothouse.ingest.upkeep import rolling, stale
 from pilothouse.ingest.upkeep.erase import remove_sessions, remove_traces
+from pilothouse.ingest.upkeep.pace import Pace
 from pilothouse.ingest.upkeep.rolling import Roller
 from pilothouse.model.drift import DriftKind
 from pilothouse.store import schema
@@ -141,12 +142,12 @@ def check(figures, rows, times):
 @given(history=histories(), edges=st.sets(st.sampled_from(MINUTES), min_size=2, max_size=2))
 def test_roll_ups_equal_a_recount(store, history, edges):
     delete(store)
-    roller = Roller(store, lambda: False)
+    roller = Roller(store, Pace())
     for step in history:
         if step == "count":
             catch_up(roller)
         elif step == "restart":
-            roller = Roller(store, lambda: False)
+            roller = Roller(store, Pace())
         elif step == "delete":
             delete(store, 1)
         else:
@@ -186,7 +187,7 @@ def test_a_session_deleted_while_it_is_being_counted_leaves_nothing(store, monke
     count_spans = rolling.counting.count_spans
     monkeypatch.setattr(rolling.counting, "count_spans", count_then_delete)
     send(store, request(span(1, attrs=ROLES[1])))
-    catch_up(Roller(store, lambda: False))
+    catch_up(Roller(store, Pace()))
     with store.snapshot() as db:
         assert db.execute(select(schema.rollups)).all() == []
 
@@ -203,7 +204,7 @@ def test_a_long_sessions_findings_are_counted_and_taken_back(store):
     delete(store)
     for trace in (1, 2):
         send(store, request(span(1, attrs={"session.id": "a"}, trace_id=bytes([trace]) * 16)))
-    catch_up(roller := Roller(store, lambda: False))
+    catch_up(roller := Roller(store, Pace()))
     with store.snapshot() as db:
         key = db.scalar(select(func.min(schema.traces.c.key)).where(schema.traces.c.session > 0))
     found = replace(

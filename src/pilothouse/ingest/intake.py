@@ -107,6 +107,7 @@ class Intake:
         async with self._turn(len(body)):
             decoded, lifted = await self.offload(lambda: self._decode(body, json))
             accepted = Accepted(len(decoded.rows), rejected=decoded.rejected)
+            store = partial(self._spans.store, lifted=lifted, watched=watched)
             most = _SHORT_JOB_RECORDS if self.steerable() else _JOB_RECORDS
             if len(decoded.rows) > most:
                 decoded.gather_traces()  # A job pays for each trace that it touches.
@@ -114,9 +115,8 @@ class Intake:
                 if len(body) > _LARGE_BYTES and (wait := self._yield_until - time.monotonic()) > 0:
                     await asyncio.sleep(wait)
                 rows, records = decoded.rows[part], decoded.spans[part]
-                job = partial(
-                    self._spans.store, rows=rows, records=records, lifted=lifted, watched=watched
-                )
+                packed = decoded.packed if len(rows) == accepted.count else None
+                job = partial(store, rows=rows, records=records, packed=packed)
                 accepted.sessions |= await self._store.write(job)
             self.counts.update(accepted=accepted.count, rejected=accepted.rejected.count)
             return accepted
@@ -174,9 +174,9 @@ class Intake:
     def _decode(self, body: bytes, json: bool) -> tuple[Decoded, dict[bytes, dict[str, bytes]]]:
         decoded = decode_traces(body, json=json, masker=self.masker, prices=self._prices)
         lifted: dict[bytes, dict[str, bytes]] = {}
-        for index, (origin, raw) in enumerate(decoded.spans):
+        for index, (_, raw) in enumerate(decoded.spans):
             if len(raw) >= MIN_BYTES and (cut := split(raw))[1]:
-                decoded.spans[index] = origin, cut[0]
+                decoded.replace(index, cut[0])
                 known = lifted.setdefault(decoded.rows[index].trace_id, {})
                 known |= {d: compress(uri) for d, uri in cut[1].items() if d not in known}
         return decoded, lifted

@@ -1,6 +1,7 @@
 """Writes spans and log records, with the lanes and totals that follow from them."""
 
 import hashlib
+import time
 from collections import OrderedDict, defaultdict
 from collections.abc import Mapping, Sequence
 
@@ -24,6 +25,8 @@ from pilothouse.store.writer import Write
 CACHED_SPANS = 100_000
 #: A finished trace smaller than this is quick to read back, so it is not kept.
 _WORTH_KEEPING = 1000
+#: Nor is any other as small, once it has been quiet for one or two of these periods.
+_QUIET_SECONDS = 10
 
 _LOGS, _ADD_LOG = ByKeys(logs), upsert(logs)
 _OPEN_SPANS = update(spans_table).where(
@@ -37,6 +40,8 @@ class SpanWriter:
     def __init__(self) -> None:
         self._cache: OrderedDict[int, tuple[int, Trace]] = OrderedDict()
         self._cached_spans = 0
+        #: When quiet traces were last dropped, and the store's version then.
+        self._swept = time.monotonic(), 0
 
     def forget(self) -> None:
         self._cache.clear()
@@ -50,21 +55,22 @@ class SpanWriter:
         *,
         lifted: Mapping[bytes, Mapping[str, bytes]],
         watched: bool,
+        packed: bytes | None = None,
     ) -> set[str]:
         """Store what is new, and return the ids of the sessions that these spans are in.
 
         `lifted` has compressed blobs by trace id. `watched` spans are lost if their sender dies.
+        `packed` is a request of exactly these records, if there is one at hand.
         """
         by_trace: defaultdict[bytes, list[SpanRow]] = defaultdict(list)
-        for row in rows:
+        first = write.counters[Counter.RECORDS] + 1
+        for number, row in enumerate(rows, first):
+            row.record = number
             by_trace[row.trace_id].append(row)
-        record_of = dict(zip(map(id, rows), records, strict=True))
         ledger = Ledger(write)
         entries = ledger.traces([trace_id.hex() for trace_id in by_trace])
 
-        number, named = write.counters[Counter.RECORDS], set()
-        owners: list[int] = []
-        kept: list[Record] = []
+        named, owners = set(), [0] * len(rows)
         added, revised, placed = [], [], []
         for trace_id, arrived in by_trace.items():
             entry = entries[trace_id.hex()]
@@ -78,14 +84,12 @@ class SpanWriter:
                 continue
             version, new = write.version, []
             for row in changed:
-                if record := record_of.get(id(row)):
-                    number += 1
-                    new.append((row, record))
-                    kept.append(record)
-                    added.append(spans.to_values(key, row, number, version))
+                if (index := row.record - first) >= 0:
+                    owners[index] = key
+                    new.append((row, records[index]))
+                    added.append(spans.to_values(key, row, version))
                 else:
-                    revised.append(spans.to_values(key, row, 0, version))
-            owners += [key] * len(new)
+                    revised.append(spans.to_values(key, row, version))
             if entry.tally.lost:
                 mark_open_spans(write, key, lost=False)
             if trace_id in lifted:
@@ -94,10 +98,11 @@ class SpanWriter:
             entry.claimed_ns = claimed if trace.totals.running else 0
             placed.append((entry, tally.updated(entry.tally, trace, changed, new), session_id))
             self._keep(key, version, trace, reopened)
+        self._drop_quiet(write.counters[Counter.VERSION])
         if not placed:
             return named
 
-        with blocks.appending(write, Signal.TRACES, owners, kept) as block:
+        with blocks.appending(write, Signal.TRACES, owners, records, packed) as block:
             spans.SAVE.run_many(write.db, added)
             spans.REVISE.run_many(write.db, revised)
             ledger.prefetch(named)
@@ -128,6 +133,13 @@ class SpanWriter:
         # The oldest is not counted, so a small trace never pushes out a huge one in progress.
         while self._cached_spans - _weight(next(iter(self._cache.values()))[1]) > CACHED_SPANS:
             self._cached_spans -= _weight(self._cache.popitem(last=False)[1][1])
+
+    def _drop_quiet(self, latest: int) -> None:
+        if (now := time.monotonic()) - self._swept[0] >= _QUIET_SECONDS:
+            for key, (version, trace) in list(self._cache.items()):
+                if version <= self._swept[1] and _weight(trace) < _WORTH_KEEPING:
+                    self._cached_spans -= _weight(self._cache.pop(key)[1])
+            self._swept = now, latest
 
 
 def _finished(trace: Trace) -> bool:

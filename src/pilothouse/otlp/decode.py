@@ -35,6 +35,11 @@ class Decoded:
     #: For each row, its origin and its masked, serialised `Span`. `wire.pack` makes a request.
     spans: list[tuple[Origin, bytes]] = field(default_factory=list)
     rejected: Rejections = field(default_factory=Rejections)
+    #: The request itself, for as long as it holds exactly `spans`. It spares packing them again.
+    packed: bytes | None = None
+
+    def replace(self, index: int, span: bytes) -> None:
+        self.spans[index], self.packed = (self.spans[index][0], span), None
 
     def gather_traces(self) -> None:
         """Bring each trace's spans together, keeping their order."""
@@ -43,6 +48,7 @@ class Decoded:
             places.setdefault(row.trace_id, []).append(index)
         order = [index for some in places.values() for index in some]
         self.rows, self.spans = [self.rows[i] for i in order], [self.spans[i] for i in order]
+        self.packed = None
 
 
 def decode_traces(body: bytes, *, json: bool = False, masker: Masker, prices: Prices) -> Decoded:
@@ -50,7 +56,8 @@ def decode_traces(body: bytes, *, json: bool = False, masker: Masker, prices: Pr
     decoded = Decoded()
     if json:
         body = jsonform.read_traces(body, decoded.rejected)
-    for origin, spans in records(body, ExportTraceServiceRequest, Span, masker, decoded.rejected):
+    groups, as_sent = records(body, ExportTraceServiceRequest, Span, masker, decoded.rejected)
+    for origin, spans in groups:
         read = Reader(origin, prices).row
         for span in spans:
             try:
@@ -59,13 +66,17 @@ def decode_traces(body: bytes, *, json: bool = False, masker: Masker, prices: Pr
                 decoded.rejected.add(Span.FromString(span).name, str(problem))
             else:
                 decoded.spans.append((origin, span))
+    decoded.packed = body if as_sent and not decoded.rejected.count else None
     return decoded
 
 
 def records(
     body: bytes, request: type[Message], record: type[Message], masker: Masker, rejected: Rejections
-) -> Iterator[tuple[Origin, list[bytes]]]:
-    """A request's spans or log records by origin, each well formed and masked."""
+) -> tuple[list[tuple[Origin, list[bytes]]], bool]:
+    """A request's spans or log records by origin, each well formed and masked.
+
+    With them comes whether they needed neither repair nor masking.
+    """
     check_grain(body, json=False)
     groups, count, repeated = [], 0, 0
     try:
@@ -82,7 +93,7 @@ def records(
             groups = [(_repair_origin(origin, request), found) for origin, found in groups]
     except DecodeError as error:
         raise BadRequest(f"The body is not an OTLP {request.__name__} in protobuf.") from error
-    suspect = masker.suspects(body)
+    suspect, kept = masker.suspects(body), []
     for origin, found in groups:
         items = list(found[:] if sound else _salvage(found, request, record, rejected))
         if suspect:
@@ -91,7 +102,8 @@ def records(
                 scope=masker.mask_serialised(InstrumentationScope, origin.scope),
             )
             items = [masker.mask_serialised(record, item) for item in items]
-        yield origin, items
+        kept.append((origin, items))
+    return kept, sound and not suspect
 
 
 def _parses(kind: type[Message], data: bytes) -> bool:

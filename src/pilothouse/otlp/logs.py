@@ -50,9 +50,8 @@ def decode_logs(body: bytes, *, json: bool = False, masker: Masker) -> DecodedLo
     decoded = DecodedLogs()
     if json:
         body = jsonform.read_logs(body, decoded.rejected)
-    for origin, items in records(
-        body, ExportLogsServiceRequest, LogRecord, masker, decoded.rejected
-    ):
+    groups, _ = records(body, ExportLogsServiceRequest, LogRecord, masker, decoded.rejected)
+    for origin, items in groups:
         for raw in items:
             record = LogRecord.FromString(raw)
             if len(record.trace_id) == 16 and any(record.trace_id) and (key := _key(record)):

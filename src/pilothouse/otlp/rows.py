@@ -58,6 +58,9 @@ class SpanRow:
     #: Whether its tokens and cost count toward totals, rather than repeat other spans'.
     counted: bool = False
 
+    #: The number of its record, once it is being stored.
+    record: int = 0
+
 
 #: Its failure is its parent's too.
 FAILS_PARENT = 1

@@ -50,7 +50,7 @@ class Services:
         self.reads = Reads(Folds())
         self.changes, self.notices = Changes(store), Notices(store)
         self.agents = Agents(store, self.intake)
-        self.intake.steerable = lambda: any(each.run_ids for each in self.agents.connections)
+        self.intake.steerable = lambda: any(each.run_ids for each in [*self.agents.connections])
         self.launches = Launches(settings, store, self.intake, self.agents, self.changes)
         self.live = Live(store, self.reads)
         self.relay = MountedRelay(settings.topology, store, self.intake, self.agents)

@@ -11,6 +11,7 @@ from pilothouse.ingest.upkeep.duty import ASK_SECONDS, Duty
 from pilothouse.ingest.upkeep.erase import Eraser
 from pilothouse.ingest.upkeep.follow import Following
 from pilothouse.ingest.upkeep.indexing import Indexer
+from pilothouse.ingest.upkeep.pace import Pace
 from pilothouse.ingest.upkeep.rolling import Roller
 from pilothouse.ingest.upkeep.watching import Watcher
 from pilothouse.server.alerts.outbox import Outbox
@@ -29,16 +30,15 @@ _TIDY_SECONDS = 60
 
 class Upkeep:
     def __init__(self, settings: Settings, store: Store, intake: Intake) -> None:
-        def busy() -> bool:
-            return intake.busy
+        pace = Pace(lambda: intake.busy, lambda: intake.steerable())
 
         def stored(counter: Counter, less: int = 0) -> Callable[[], int]:
             return lambda: store.writer.counters[counter] - less
 
         self._store, indexer = store, Indexer(store)
         watcher = partial(Watcher, store, settings.stall_after)
-        search = Following("search index", store, lambda: indexer, lambda: indexer.position, busy)
-        self._drift = Following("drift detection", store, watcher, stored(Counter.WATCHED), busy)
+        search = Following("search index", store, lambda: indexer, lambda: indexer.position, pace)
+        self._drift = Following("drift detection", store, watcher, stored(Counter.WATCHED), pace)
         self.followers: list[Following[Any]] = [search, self._drift]
         # Forwarding is left out: an outage of the other backend must not stop ingest.
         intake.backlog = lambda: max(search.backlog, self._drift.backlog)
@@ -46,10 +46,11 @@ class Upkeep:
         if settings.forward:
             sender = partial(forward.Forwarder, store, settings.forward, settings.forward_headers)
             sent = stored(Counter.FORWARD_FROM, 1)
-            self.followers.append(Following("forwarding", store, sender, sent, busy))
+            apart = Pace(pace.busy)  # Nothing is to wait for its turn behind a slow backend.
+            self.followers.append(Following("forwarding", store, sender, sent, apart))
 
         self.eraser, self.outbox = Eraser(store, indexer, search.turn), Outbox(store)
-        self._rolling = Duty(store, "roll-ups", partial(Roller, store, busy))
+        self._rolling = Duty(store, "roll-ups", partial(Roller, store, pace))
         self._alerting = Duty(store, "alerts", partial(Sentry, store, intake.masker))
         self._retaining = Duty(store, "retention", lambda: settings.retention)
         self.steps: list[Step] = [

@@ -8,6 +8,7 @@ from typing import Generic, Protocol, TypeVar
 
 from pilothouse.ingest.intake import MAX_BACKLOG
 from pilothouse.ingest.upkeep.duty import ASK_SECONDS, Duty
+from pilothouse.ingest.upkeep.pace import Pace
 from pilothouse.store.queries import blocks
 from pilothouse.store.queries.blocks import Block
 from pilothouse.store.store import Store
@@ -46,12 +47,12 @@ class Following(Generic[F]):
         store: Store,
         build: Callable[[], F],
         stored: Callable[[], int],
-        busy: Callable[[], bool],
+        pace: Pace,
     ) -> None:
         self.name, self.duty = name, Duty(store, name, build)
         #: Held during each step. Take it to know that no block is being read.
         self.turn = threading.Lock()
-        self._store, self._stored, self._busy = store, stored, busy
+        self._store, self._stored, self._pace = store, stored, pace
         self._wake, self._stop = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._run, name=f"pilothouse-{name}", daemon=True)
         store.writer.on_change.append(self._wake.set)
@@ -97,12 +98,12 @@ class Following(Generic[F]):
 
     def _yields(self) -> bool:
         """Far behind, it keeps working, so that senders slow down before they are refused."""
-        return self._busy() and self.backlog < MAX_BACKLOG // 2
+        return self._pace.busy() and self.backlog < MAX_BACKLOG // 2
 
     def _step(self, follower: F) -> bool:
         # A short step during a burst keeps the wait of the next request short too.
         records = 1 if self._yields() else STEP_RECORDS
-        with self.turn:
+        with self.turn, self._pace.turn():
             if found := next_blocks(self._store, follower.position, records):
                 follower.follow(found)
         return bool(found)

@@ -16,7 +16,7 @@ from pilothouse.store.store import Store
 log = logging.getLogger(__name__)
 
 #: How many messages are remembered, so that a history resent on every turn is indexed once.
-_REMEMBERED = 200_000
+_REMEMBERED = 100_000
 _REBUILD_STEP = 4096
 
 

@@ -17,6 +17,7 @@ from sqlalchemy import Connection, select, union_all
 
 from pilothouse.ingest.folds import Folds
 from pilothouse.ingest.upkeep import shares as counting
+from pilothouse.ingest.upkeep.pace import Pace
 from pilothouse.ingest.upkeep.stale import Part, StaleFinder
 from pilothouse.model.drift import Severity
 from pilothouse.model.v1.events_pb2 import DriftDetected
@@ -31,7 +32,7 @@ from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
-#: One write takes about this many spans, so that a control never waits long behind it.
+#: One write takes about this many spans, or a share of that if anything may wait behind it.
 _STEP_SPANS, _STEP_PARTS = 2000, 250
 _IDLE_SECONDS = 0.5
 #: Once it has caught up, it rests this many times as long as it worked, which keeps a huge trace
@@ -42,8 +43,8 @@ _SAVE = upsert(shares, update=["stamp", "data"])
 
 
 class Roller:
-    def __init__(self, store: Store, busy: Callable[[], bool]) -> None:
-        self._store, self._busy = store, busy
+    def __init__(self, store: Store, pace: Pace) -> None:
+        self._store, self._pace = store, pace
         self._folds, self._records = Folds(keep_ended=False), counting.Records()
         self._stale: deque[Part] = deque()
         self._finder, self._reached_end = StaleFinder(), True
@@ -65,12 +66,17 @@ class Roller:
         if not self.behind or (self._reached_end and not self._stale):
             worked, self._worked = self._worked, 0.0
             await asyncio.sleep(min(max(worked * _PATIENCE, _IDLE_SECONDS), _MAX_REST))
-        while self._busy() and time.monotonic() < until:
+        while self._pace.busy() and time.monotonic() < until:
             await asyncio.sleep(0.1)
 
     def advance(self) -> float:
         """Count the next few traces and runs. Returns the CPU seconds that it took."""
-        started = time.thread_time()
+        with self._pace.turn():
+            started = time.thread_time()
+            self._advance()
+            return time.thread_time() - started
+
+    def _advance(self) -> None:
         with self._store.snapshot() as db:
             if not self._stale:
                 self._look(db)
@@ -84,7 +90,6 @@ class Roller:
             self._goal, self._finder = self.position, StaleFinder()
         if not self._stale:
             self.position = self._goal
-        return time.thread_time() - started
 
     def _look(self, db: Connection) -> None:
         changed, goal = changed_sessions(db, self.position)
@@ -96,10 +101,8 @@ class Roller:
         self._goal, self._reached_end = goal, goal == counters.read(db)[Counter.VERSION]
 
     def _next_parts(self, db: Connection) -> list[Part]:
-        parts, room = (
-            list(islice(self._stale, _STEP_PARTS)),
-            _STEP_SPANS // (8 if self._busy() else 1),
-        )
+        share = 8 if self._pace.busy() else 4 if self._pace.steerable() else 1
+        parts, room = list(islice(self._stale, _STEP_PARTS // share)), _STEP_SPANS // share
         query = select(traces.c.key, traces.c.tally).where(
             among(traces.c.key, (part.key for part in parts))
         )

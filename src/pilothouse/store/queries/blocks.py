@@ -30,6 +30,7 @@ _PAGE = (
     .limit(bindparam("n"))
 )
 _LAST_KEY = 2**63 - 1
+_BLANK = Origin(), b""
 _helper = ThreadPoolExecutor(1, "pilothouse-compress")
 
 
@@ -43,7 +44,7 @@ class Block:
     #: The number of its last record.
     key: int
     signal: Signal
-    #: Each record's trace key, or 0 where the record has been erased.
+    #: Each record's trace key, or 0 where the record was erased, or was a repeat.
     owners: list[int]
     data: bytes
 
@@ -61,13 +62,18 @@ class Block:
 
 @contextmanager
 def appending(
-    write: Write, signal: Signal, owners: list[int], records: Sequence[Record]
+    write: Write,
+    signal: Signal,
+    owners: list[int],
+    records: Sequence[Record],
+    packed: bytes | None = None,
 ) -> Iterator[int]:
-    """Store the records as the next block, and give its key.
+    """Store the records as the next block, and give its key. One whose owner is 0 is left blank.
 
     A large block is compressed on another core while the caller writes its rows.
     """
-    key, packed = write.advance(Counter.RECORDS, len(records)), wire.pack(records)
+    key = write.advance(Counter.RECORDS, len(records))
+    packed = packed if packed and all(owners) else _pack(owners, records)
     compressing = _helper.submit(compress, packed) if len(packed) > 2**16 else None
     yield key
     data = compressing.result() if compressing else compress(packed)
@@ -114,10 +120,14 @@ def erase(write: Write, key: int, traces: set[int]) -> None:
     if not any(owners):
         write.db.execute(delete(blocks).where(blocks.c.key == key))
         return
-    pairs = zip(owners, block.records(), strict=True)
-    data = compress(wire.pack(record if owner else (Origin(), b"") for owner, record in pairs))
+    data = compress(_pack(owners, block.records()))
     changes = {"owners": orjson.dumps(owners), "data": data}
     write.db.execute(update(blocks).where(blocks.c.key == key).values(changes))
+
+
+def _pack(owners: list[int], records: Sequence[Record]) -> bytes:
+    pairs = zip(owners, records, strict=True)
+    return wire.pack(record if owner else _BLANK for owner, record in pairs)
 
 
 def _block(row: Any) -> Block:

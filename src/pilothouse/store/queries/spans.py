@@ -33,13 +33,13 @@ _KINDS = {kind.value: kind for kind in SpanKind}
 _STATUSES = {status.value: status for status in SpanStatus}
 
 
-def to_values(trace: int, row: SpanRow, record: int, version: int) -> tuple[object, ...]:
+def to_values(trace: int, row: SpanRow, version: int) -> tuple[object, ...]:
     """In the table's order."""
     return (
         trace, row.span_id.hex(), row.parent_id.hex(), row.name, _TEXT[row.kind], row.agent,
-        _TEXT[row.status], row.start_ns, row.end_ns, record, version, row.task_id, row.handoff_to,
-        row.model, row.provider, row.run_id, row.benchmark_id, +row.counted, row.input_tokens,
-        row.output_tokens, row.cache_read_tokens, row.cache_write_tokens,
+        _TEXT[row.status], row.start_ns, row.end_ns, row.record, version, row.task_id,
+        row.handoff_to, row.model, row.provider, row.run_id, row.benchmark_id, +row.counted,
+        row.input_tokens, row.output_tokens, row.cache_read_tokens, row.cache_write_tokens,
         -1.0 if row.cost_usd is None else row.cost_usd, _TEXT[row.own_kind], row.own_agent,
         _TEXT[row.own_status], row.session, row.service, row.delegate, row.flags,
     )  # fmt: skip
