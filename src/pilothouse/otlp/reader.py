@@ -1,6 +1,6 @@
 """A serialised span in, its narrow row out. This runs for every span, so it remembers a lot."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any, Generic, TypeVar
@@ -68,8 +68,12 @@ class _Layout:
         self.also = dict.fromkeys(present & dialects.PRESENCE_ONLY, "present")
         self.classifier = classify.Classifier(present)
         self.sessions = [key for key in dialects.SESSION if key in present]
-        usage = [next((key for key in keys if key in present), "") for keys in dialects.USAGE]
-        self.usage = usage if any(usage) else None
+        *counts, self.cost = [
+            next((k for k in keys if k in present), "") for keys in dialects.USAGE
+        ]
+        #: Each count of tokens that is there: its place in `Tokens`, and its attribute.
+        self.counts = [(place, key) for place, key in enumerate(counts) if key]
+        self.charged = bool(self.counts or self.cost)
         self.cancellable = Attr.CANCELLED in present
 
 
@@ -101,7 +105,7 @@ _LAYOUTS = _Memo[tuple[str, ...], _Layout](
 _VALUES = _Memo(unpacked, lambda raw: 8 * len(raw))  # Only short ones repeat.
 _FACTS = _Memo(_classified, lambda key: 2 * (len(key[2]) + sum(map(len, key[3]))))
 _SESSIONS = _Memo[bytes, str](lambda raw: stored_id(to_text(unpacked(raw))))
-_AMOUNTS = _Memo(_amount)
+_COUNTS = _Memo[bytes, int](lambda raw: int(_amount(raw) or 0))
 _SENDERS = _Memo(_sender)
 
 
@@ -153,21 +157,21 @@ class Reader:
             end = start
 
         row = SpanRow(trace_id, span_id, parent_id, start, end, status, session, *facts)
-        if layout.usage:
-            usage = [_AMOUNTS[attributes[k]] if k else None for k in layout.usage]
-            self._charge(row, usage, layout.usage[-1] == Attr.COST_USD)
+        if layout.charged:
+            self._charge(row, layout, attributes)
             if span.kind == _CLIENT:
                 row.flags |= REMOTE
         return row
 
-    def _charge(self, row: SpanRow, usage: list[float | None], ours: bool) -> None:
-        given, made, read, written, stated = usage
-        tokens = Tokens(int(given or 0), int(made or 0), int(read or 0), int(written or 0))
-        if (cached := tokens.cache_read + tokens.cache_write) > tokens.input:
-            tokens.input += cached  # Anthropic's own counts leave the cache out.
-        row.input_tokens, row.output_tokens = tokens.input, tokens.output
-        row.cache_read_tokens, row.cache_write_tokens = tokens.cache_read, tokens.cache_write
-        if not stated and not ours:
+    def _charge(self, row: SpanRow, layout: Any, attributes: Mapping[str, bytes]) -> None:
+        counts = [0, 0, 0, 0]
+        for place, key in layout.counts:
+            counts[place] = _COUNTS[attributes[key]]
+        if (cached := counts[2] + counts[3]) > counts[0]:
+            counts[0] += cached  # Anthropic's own counts leave the cache out.
+        row.input_tokens, row.output_tokens, row.cache_read_tokens, row.cache_write_tokens = counts
+        tokens, stated = Tokens(*counts), _amount(attributes[layout.cost]) if layout.cost else None
+        if stated == 0 and layout.cost != Attr.COST_USD:
             stated = None  # Others write 0 for a price that they do not know.
         if tokens.input or tokens.output:
             row.cost_usd = self._prices.cost(

@@ -188,7 +188,8 @@ class SessionState(_Stored):
             self.title, self.title_rank = new.title, new.title_rank
         if new.kinds is not old.kinds:
             self.kinds = self.kinds | new.kinds
-        gained, only_gained = [], True
+        gained: list[str] = []
+        only_gained = True
         if new.lanes is not old.lanes:
             before = set(self.lanes)
             self._update_lanes(old, new)
