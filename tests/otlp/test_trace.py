@@ -70,6 +70,14 @@ def test_the_outermost_session_wins_even_when_clocks_disagree():
     assert {trace.session for trace in every_order(inner, span(3, 4), outer)} == {"outer"}
 
 
+def test_a_name_that_only_the_running_record_had_is_taken_back():
+    trace = Trace(TRACE)
+    trace.add(decode(request(span(1, 0, {"session.id": "s"}, running=True))).rows)
+    assert trace.session == "s"
+    trace.add(decode(request(span(1))).rows)
+    assert trace.session == TRACE.hex()
+
+
 def test_a_session_named_only_by_a_child_whose_root_never_comes():
     traces = every_order(span(2, 1), span(3, 2, {"session.id": "s"}))
     assert {trace.session for trace in traces} == {"s"}

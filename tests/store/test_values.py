@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sqlalchemy import delete, func, insert, select
 
-from pilothouse.store.dialect import among, json_list, listed, lookup, upsert
+from pilothouse.store.dialect import Statement, among, json_list, listed, upsert
 from pilothouse.store.schema import controls, peers, profiles, rollups
 from pilothouse.store.store import Store
 from tests.support.databases import location
@@ -50,7 +50,7 @@ def test_any_text_is_kept_and_found_exactly(within, texts, bulk):
             assert db.scalars(select(profiles.c.profile).filter_by(agent=text)).all() == [text]
         assert sorted(json.loads(db.scalar(select(json_list(profiles.c.agent))))) == sorted(texts)
         some = [text for text in texts[::2] if "\0" not in text]
-        found = lookup(profiles.c.agent).rows(db, listed(some))
+        found = Statement(select(profiles).where(among(profiles.c.agent))).rows(db, listed(some))
         assert sorted(found) == sorted((text, text) for text in some)
 
     within(profiles, job)

@@ -8,15 +8,18 @@ from sqlalchemy import bindparam, delete, select
 
 from pilothouse.model.session import SessionStatus
 from pilothouse.store.counters import Counter
-from pilothouse.store.dialect import Statement, listed, lookup, upsert
+from pilothouse.store.dialect import Statement, among, listed, upsert
 from pilothouse.store.schema import sessions, tags, traces
 from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.writer import Write
 
 _NEEDS_A_PERSON = frozenset({SessionStatus.WAITING, SessionStatus.PAUSED, SessionStatus.STALLED})
 
-_TRACES_BY_ID = lookup(traces.c.id)
-_SESSIONS_BY_KEY, _SESSIONS_BY_ID = lookup(sessions.c.key), lookup(sessions.c.id)
+_TRACES_BY_ID = Statement(select(traces).where(among(traces.c.id)))
+_SESSIONS_BY_KEY, _SESSIONS_BY_ID = (
+    Statement(select(sessions.c.key, sessions.c.id, sessions.c.state).where(among(column)))
+    for column in (sessions.c.key, sessions.c.id)
+)
 _TALLIES = Statement(select(traces.c.tally).where(traces.c.session == bindparam("session")))
 _SAVE_TRACE = upsert(traces, update=[c.name for c in traces.c if c.name not in ("key", "id")])
 _SAVE_SESSION = upsert(sessions, update=[c.name for c in sessions.c if c.name not in ("key", "id")])
@@ -138,7 +141,7 @@ class Ledger:
 
     def _load(self, statement: Statement, wanted: Collection[int] | Collection[str]) -> None:
         if wanted:
-            for key, session_id, *_, state in statement.rows(self._write.db, listed(wanted)):
+            for key, session_id, state in statement.rows(self._write.db, listed(wanted)):
                 if key not in self._by_key:
                     self._keep(SessionEntry(key, session_id, SessionState.take(state), state))
 

@@ -83,7 +83,9 @@ class Trace:
         #: Its earliest span without a parent.
         self.root: SpanRow | None = None
         self._nodes: dict[bytes, _Node] = {}
-        self._namers: list[tuple[bool, int, bytes]] = []
+        #: Spans that name a session are ranked only once they disagree. Until then, this is it.
+        self._agreed = ""
+        self._namers: list[tuple[bool, int, bytes]] | None = None
         self._constructs = 0
         #: Spans that sum up usage without being model calls, while no model call has any.
         self._summaries: list[_Node] | None = []
@@ -108,7 +110,7 @@ class Trace:
             if node.row and node.row.session and not node.covered:
                 return node.row.session
             heappop(namers)
-        return self.id.hex()
+        return self._agreed or self.id.hex()
 
     @property
     def constructs_only(self) -> bool:
@@ -164,8 +166,8 @@ class Trace:
             self.root = row
         if row.flags & CONSTRUCTS:
             self._constructs += 1
-        if row.session and not node.covered:
-            heappush(self._namers, (bool(row.parent_id), row.start_ns, row.span_id))
+        if row.session != self._agreed and (row.session or (old and old.session)):
+            self._note_name(row)
 
         self._resolve(node, row)
         if self._summaries is not None and (row.input_tokens or row.output_tokens):
@@ -173,6 +175,17 @@ class Trace:
         if node.children:
             self._pass_down(node)
         self._pass_up(node, row)
+
+    def _note_name(self, row: SpanRow) -> None:
+        if self._namers is None and not self._agreed:
+            self._agreed = row.session
+            return
+        ranked: Iterable[SpanRow] = [row]
+        if self._namers is None:
+            self._agreed, self._namers, ranked = "", [], self
+        for each in ranked:
+            if each.session:
+                heappush(self._namers, (bool(each.parent_id), each.start_ns, each.span_id))
 
     def _top_of(self, span_id: bytes) -> bytes:
         path = []

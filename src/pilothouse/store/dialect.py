@@ -1,13 +1,13 @@
 """The few pieces of SQL that depend on the database, and the fast path to its driver."""
 
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import chain
 from typing import Any
 
 import orjson
 from sqlalchemy import (
     ClauseElement,
-    Column,
     ColumnElement,
     Connection,
     Table,
@@ -24,10 +24,10 @@ from sqlalchemy.sql.functions import FunctionElement
 from pilothouse.store.postgres import bulk
 from pilothouse.store.postgres.values import NUL, Listed
 
-__all__ = ["ByKeys", "Statement", "among", "insert", "json_list", "listed", "lookup", "upsert"]
+__all__ = ["ByKeys", "Statement", "among", "insert", "json_list", "listed", "upsert"]
 
 #: Rows in one statement. SQLite's driver gives up the GIL for each, and may wait to get it back.
-_SQLITE_ROWS = 32
+_SQLITE_ROWS = (128, 32, 8)
 _POSITIONAL = {
     "sqlite": sqlite.dialect(),
     "postgresql": psycopg.dialect(paramstyle="format"),  # type: ignore[no-untyped-call]
@@ -78,15 +78,19 @@ class _Upsert(Statement):
             return 0
         if db.dialect.name == "postgresql":
             return self._bulk.run(db, rows)
-        cursor, changed = db.connection.cursor(), 0
-        whole = len(rows) - len(rows) % _SQLITE_ROWS
-        if whole:
-            one = f"({', '.join('?' * len(rows[0]))})"
-            many = self._sql(db).replace(one, ", ".join([one] * _SQLITE_ROWS))
-            for start in range(0, whole, _SQLITE_ROWS):
-                cursor.execute(many, list(chain.from_iterable(rows[start : start + _SQLITE_ROWS])))
-                changed += cursor.rowcount
-        return changed + super().run_many(db, rows[whole:])
+        cursor, changed, done = db.connection.cursor(), 0, 0
+        for count in _SQLITE_ROWS:
+            while len(rows) - done >= count:
+                values = list(chain.from_iterable(rows[done : done + count]))
+                cursor.execute(_repeated(self._sql(db), len(rows[0]), count), values)
+                changed, done = changed + cursor.rowcount, done + count
+        return changed + super().run_many(db, rows[done:])
+
+
+@cache
+def _repeated(sql: str, columns: int, rows: int) -> str:
+    one = f"({', '.join('?' * columns)})"
+    return sql.replace(one, ", ".join([one] * rows))
 
 
 class ByKeys:
@@ -113,13 +117,11 @@ def listed(values: Iterable[str | int]) -> str:
 
 
 def among(column: ColumnElement[Any], values: Iterable[str | int] = ()) -> ColumnElement[bool]:
-    """`column IN values`, with no limit on their number. They must hold no NUL."""
+    """`column IN values`, with no limit on their number. They must hold no NUL.
+
+    A `Statement` is given them when it is run, by `listed`.
+    """
     return _Among(column, bindparam(None, listed(values), Text)).as_comparison(1, 2)
-
-
-def lookup(column: Column[Any]) -> Statement:
-    """Whole rows by one column. It takes one parameter, made by `listed`."""
-    return Statement(select(column.table).where(among(column)))
 
 
 def json_list(column: ColumnElement[Any]) -> ColumnElement[str]:
