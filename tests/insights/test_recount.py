@@ -36,6 +36,7 @@ ROLES = [
     {},
     CHAT | {"gen_ai.request.model": "gpt-4o"},
     CHAT | {"gen_ai.request.model": "home-made"},
+    {"gen_ai.operation.name": "chat", "gen_ai.request.model": "gpt-4o"},
     {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.name": "look"},
     {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "ann"},
     CHAT | {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "bob"},
@@ -116,7 +117,7 @@ def recount(db, by, minutes):
     return groups, timed
 
 
-def check(figures, rows, times):
+def check(figures, rows, times, summed_up):
     calls = [row for row in rows if row.kind in ("llm", "tool")]
     roots = [row for row in rows if not row.parent_id]
     counted = [row for row in rows if row.counted]
@@ -128,7 +129,9 @@ def check(figures, rows, times):
     assert figures.completion_rate == (done / len(roots) if roots else None)
     assert figures.input_tokens == sum(row.input_tokens for row in counted)
     assert figures.cost_usd == (pytest.approx(sum(costs)) if costs else None)
-    assert figures.unpriced_calls == len(counted) - len(costs)
+    silent = [row for row in calls if (row.kind, row.status, row.counted) == ("llm", "ok", 0)]
+    unknown = sum(row.trace not in summed_up for row in silent)
+    assert figures.unpriced_calls == len(counted) - len(costs) + unknown
     assert figures.wait_ms == sum((r.end_ns - r.start_ns) / 1e6 for r in rows if r.kind == "human")
     assert figures.timed == len(times)
     if times:
@@ -155,13 +158,15 @@ def test_roll_ups_equal_a_recount(store, history, edges):
     catch_up(roller)
 
     with store.snapshot() as db:
+        c = schema.spans.c
+        summed_up = set(db.scalars(select(c.trace).where(c.counted == 1, c.kind != "llm")))
         for by in ("agent", "tool", "model", "label:prompt"):
             for minutes in (range(*sorted(edges)), range(MINUTES[0], MINUTES[-1] + 1)):
                 found = insights(db, by, minutes, 50, behind=False)
                 groups, timed = recount(db, by, minutes)
                 assert {group.name for group in found.groups} == set(groups)
                 for group in found.groups:
-                    check(group.figures, groups[group.name], timed[group.name])
+                    check(group.figures, groups[group.name], timed[group.name], summed_up)
                     assert sum(p.figures.calls for p in group.series) == group.figures.calls
         failed = db.execute(
             select(schema.spans)

@@ -53,6 +53,18 @@ def test_usage_counts_where_it_is_the_only_record():
         assert trace.totals.input_tokens == 510
 
 
+def test_a_call_that_reports_no_usage_is_unpriced_unless_it_failed_or_its_agent_sums_it_up():
+    def unpriced(*spans):
+        trace = Trace(TRACE)
+        trace.add(decode(request(*spans)).rows)
+        return trace.totals.unpriced_calls
+
+    assert unpriced(span(1, 0, agent("a")), span(2, 1, llm(5)), span(3, 1, llm())) == 1
+    assert unpriced(span(1, 0, llm(), error="refused"), span(2, 0, llm(), running=True)) == 0
+    priced = agent("a", 5) | {"gen_ai.request.model": "gpt-4o"}
+    assert unpriced(span(1, 0, priced), span(2, 1, llm())) == 0
+
+
 def test_two_records_of_one_call_are_one_call_with_the_tokens_of_either():
     for outer, inner in ((40, 40), (40, 0), (0, 40)):
         for trace in every_order(span(1, 0, llm(outer)), span(2, 1), span(3, 2, llm(inner))):

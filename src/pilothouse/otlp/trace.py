@@ -34,10 +34,17 @@ class Totals:
     #: Of the priced calls, in billionths of a dollar, so that sums are the same in any order.
     cost_nano_usd: int = 0
     priced_calls: int = 0
-    #: Calls that used tokens at an unknown price.
-    unpriced_calls: int = 0
+    #: Calls that used tokens at an unknown price, and model calls that ended well with no usage.
+    unknown_prices: int = 0
+    unknown_usages: int = 0
+    #: Spans whose usage counts although they are no model calls. It may be those calls'.
+    summaries: int = 0
     #: Spans by agent. A service is here only if it did an agent's work without naming one.
     agents: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def unpriced_calls(self) -> int:
+        return self.unknown_prices + (0 if self.summaries else self.unknown_usages)
 
 
 class _Node:
@@ -291,6 +298,8 @@ class Trace:
             totals.errors += sign
         if kind is _LLM:
             totals.llm_calls += sign
+            if row.cost_usd is None and row.status is _OK and not row.counted:
+                totals.unknown_usages += sign
         elif kind is _TOOL:
             totals.tool_calls += sign
         if kind is not _OTHER or row.own_agent or node.inherited:
@@ -299,12 +308,14 @@ class Trace:
             else:
                 del totals.agents[row.agent]
         if row.counted:
+            if kind is not _LLM:
+                totals.summaries += sign
             totals.input_tokens += sign * row.input_tokens
             totals.output_tokens += sign * row.output_tokens
             totals.cache_read_tokens += sign * row.cache_read_tokens
             totals.cache_write_tokens += sign * row.cache_write_tokens
             if row.cost_usd is None:
-                totals.unpriced_calls += sign
+                totals.unknown_prices += sign
             else:
                 totals.priced_calls += sign
                 totals.cost_nano_usd += sign * round(row.cost_usd * 1e9)

@@ -165,8 +165,11 @@ def count_spans(share: Share, ended: Sequence[Ended], records: Records, *, as_ta
             for facet, value in records.facets[span.record]:
                 merge(cells[minute, facet, value], call)
     take_turns = {agent for _, kind, _, agent, *_ in alike if kind == _AGENT}
+    summed_up = any(counted and kind != _LLM for _, kind, *_, counted in alike)
     for (minute, kind, root, agent, name, status, counted), some in alike.items():
         cell = _usage(some) if counted else {}
+        if kind == _LLM and status == _OK and not (counted or summed_up):
+            cell[m.UNPRICED] = sum(span.cost_usd < 0 for span in some)
         cell[WEIGHT] = count = len(some)
         if is_call := kind in (_LLM, _TOOL):
             cell[m.CALLS] = count
