@@ -1,6 +1,7 @@
 """Launched work on several replicas. The first to start owns it."""
 
 import signal
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -24,6 +25,12 @@ def replicas(folder, url, *options):
         list(starting.map(stack.enter_context, servers[1:]))
         yield servers
         assert not [server for server in servers if "Traceback" in server.output]
+
+
+END_CONNECTIONS = (
+    "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
+    " WHERE datname = current_database() AND pid <> pg_backend_pid()"
+)
 
 
 def launch_once(server, key, **order):
@@ -121,6 +128,18 @@ def test_work_carries_on_through_a_crash_of_postgresql(tmp_path, own_postgres):
         assert "Lost: clerk" in ended(owner, cut, "failed")["reason"]
 
 
+def test_work_carries_on_when_postgresql_is_back_before_anyone_has_noticed(tmp_path, postgres_url):
+    log, go = tmp_path / "log", tmp_path / "go"
+    with replicas(tmp_path, postgres_url, [], []) as (owner, other), worker(other):
+        running = launch(other, f"log {log} running\nwait {go}")
+        until(lambda: lines(log))
+        for _ in range(2):
+            owner.sql(END_CONNECTIONS)
+            time.sleep(1.4)
+        go.touch()
+        ended(other, running)
+
+
 def test_another_takes_over_from_an_owner_that_freezes_or_is_killed(tmp_path, postgres_url):
     log, go = tmp_path / "log", tmp_path / "go"
     with (
@@ -135,10 +154,7 @@ def test_another_takes_over_from_an_owner_that_freezes_or_is_killed(tmp_path, po
 
         # PostgreSQL would end the frozen one's session by itself, after 10 s.
         first.process.send_signal(signal.SIGSTOP)
-        first.sql(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity"
-            " WHERE datname = current_database() AND pid <> pg_backend_pid()"
-        )
+        first.sql(END_CONNECTIONS)
         until(lambda: first.sql("SELECT * FROM counters WHERE name = 'dispatcher' AND value = 2"))
         go.touch()
         first.process.send_signal(signal.SIGCONT)

@@ -63,6 +63,9 @@ class Election:
         if self._dispatcher and self._dispatcher.term < term:
             await self.resign(deposed=True)
         if held and not self._dispatcher:
+            if not self._alive.held:  # The database has just come back, so its grace is to come.
+                await asyncio.to_thread(self._lock.release)
+                return
             term = await self._take_over()
         if term > self.term:
             self.term = term
@@ -102,4 +105,6 @@ class Election:
             self._swept_at = time.monotonic()
 
     def _dead(self, db: Connection, addresses: set[str]) -> set[str]:
+        if not self._alive.taken(db):  # All locks have gone, and this replica has yet to notice.
+            return set()
         return {address for address in addresses if not self._store.lease(address).taken(db)}
