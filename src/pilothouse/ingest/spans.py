@@ -14,7 +14,7 @@ from pilothouse.otlp.logs import JoinedLog
 from pilothouse.otlp.rows import SpanRow
 from pilothouse.otlp.trace import Trace
 from pilothouse.store.counters import Counter
-from pilothouse.store.dialect import ByKeys, upsert
+from pilothouse.store.dialect import ByKeys, pipelined, upsert
 from pilothouse.store.queries import blobs, blocks, spans
 from pilothouse.store.queries.blocks import Record, Signal
 from pilothouse.store.schema import logs
@@ -102,10 +102,11 @@ class SpanWriter:
         if not placed:
             return named
 
-        with blocks.appending(write, Signal.TRACES, owners, records, packed) as block:
+        ledger.prefetch(named)
+        appending = blocks.appending(write, Signal.TRACES, owners, records, packed)
+        with pipelined(write.db), appending as block:
             spans.SAVE.run_many(write.db, added)
             spans.REVISE.run_many(write.db, revised)
-            ledger.prefetch(named)
             for entry, new_tally, session_id in placed:
                 entry.first_block, entry.last_block = entry.first_block or block, block
                 ledger.place(entry, new_tally, ledger.session(session_id) if session_id else None)

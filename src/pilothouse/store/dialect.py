@@ -1,6 +1,7 @@
 """The few pieces of SQL that depend on the database, and the fast path to its driver."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from functools import cache
 from itertools import chain
 from typing import Any
@@ -24,7 +25,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from pilothouse.store.postgres import bulk
 from pilothouse.store.postgres.values import NUL, Listed
 
-__all__ = ["ByKeys", "Statement", "among", "insert", "json_list", "listed", "upsert"]
+__all__ = ["ByKeys", "Statement", "among", "insert", "json_list", "listed", "pipelined", "upsert"]
 
 #: Rows in one statement. SQLite's driver gives up the GIL for each, and may wait to get it back.
 _SQLITE_ROWS = (128, 32, 8)
@@ -109,6 +110,14 @@ class ByKeys:
 def upsert(table: Table, *, update: Iterable[str] = ()) -> Statement:
     """Insert whole rows. Where the primary key is taken, only the `update` columns change."""
     return _Upsert(table, list(update))
+
+
+def pipelined(db: Connection) -> AbstractContextManager[object]:
+    """In this block, a database in another process writes while the caller goes on.
+
+    So `run_many` can't say how many rows it changed, and an error may be raised only at the end.
+    """
+    return db.connection.pipeline() if db.dialect.name == "postgresql" else nullcontext()
 
 
 def listed(values: Iterable[str | int]) -> str:
