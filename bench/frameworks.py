@@ -2,12 +2,13 @@
 
 Bare and wrapped runs come in pairs, in random order, and the figure is the median of the pairs'
 differences in CPU time, child processes' included. The wrapped runs record every span, with its
-content, and detect drift. Each framework has a process of its own, and a module in
-`bench/cases`.
+content, and detect drift. Each side has a process of its own, since wrapping changes a framework's
+classes. Each framework has a module in `bench/cases`.
 """
 
 import argparse
 import asyncio
+import multiprocessing
 import os
 import random
 import resource
@@ -15,6 +16,7 @@ import statistics
 import subprocess
 import sys
 import time
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
 
@@ -26,7 +28,7 @@ CASES = sorted(path.stem for path in (Path(__file__).parent / "cases").glob("[!_
 #: The target is the larger of these.
 ADDED_MS, ADDED_SHARE = 0.3, 0.1
 #: How long to measure, by the tool calls in a run. Each run of Claude starts a process.
-SECONDS, SECONDS_FOR_CLAUDE = {2: 4, 10: 4, 50: 10}, {2: 15, 10: 35, 50: 60}
+SECONDS, SECONDS_FOR_CLAUDE = {2: 4, 10: 4, 50: 10}, {2: 25, 10: 45, 50: 90}
 
 
 class Spans(SpanSink):
@@ -58,32 +60,72 @@ def margin(samples):
     return (ordered[middle + reach] - ordered[middle - reach]) / 2
 
 
-async def measure(name, rounds, seconds):
-    case = import_module(f"bench.cases.{name}")
-    bare, agent, options = case.build(rounds)
+def wrapped(case, rounds):
+    _, agent, options = case.build(rounds)
     runner = pilothouse.wrap(agent, planner=pilothouse.PassthroughPlanner(), sinks=[Spans()])
-    calls, own, added = 2 * rounds + 1, [], []
 
-    async def wrapped():
+    async def work():
         outcome = await runner.run("go", **options)
         usage = outcome.session.usage
-        if not outcome.success or usage.model_calls + usage.tool_calls != calls:
-            raise SystemExit(f"{name} did not make its {calls} calls: {outcome}, {usage}")
+        if not outcome.success or usage.model_calls + usage.tool_calls != 2 * rounds + 1:
+            raise SystemExit(f"It did not make all of its calls: {outcome}, {usage}")
 
-    await bare()
-    await wrapped()
-    dice, deadline = random.Random(0), time.monotonic() + seconds
-    while len(own) < 6 or time.monotonic() < deadline:
-        # In a fixed order, the garbage collector falls into step with one side.
-        taken = {work: await cpu_ms(work) / calls for work in dice.sample([bare, wrapped], 2)}
-        own.append(taken[bare])
-        added.append(taken[wrapped] - taken[bare])
-    await runner.close()
+    return work
+
+
+def bare(case, rounds):
+    return case.build(rounds)[0]
+
+
+def hooked(case, rounds):
+    """What the framework itself charges for the hooks that gating needs."""
+    return case.with_empty_hooks(rounds)
+
+
+@contextmanager
+def side(make, case, rounds):
+    """Gives a function that has one run made, and returns its CPU time."""
+
+    async def serve():
+        work = make(case, rounds)
+        theirs.send(await cpu_ms(work))
+        while theirs.recv():
+            theirs.send(await cpu_ms(work))
+
+    def once():
+        ours.send(True)
+        return ours.recv()
+
+    ours, theirs = multiprocessing.Pipe()
+    process = multiprocessing.get_context("fork").Process(target=lambda: asyncio.run(serve()))
+    process.start()
+    theirs.close()
+    try:
+        ours.recv()  # The first run only warms it up.
+        yield once
+    finally:
+        ours.send(False)
+        process.join()
+
+
+def measure(name, rounds, seconds):
+    case, calls = import_module(f"bench.cases.{name}"), 2 * rounds + 1
+    makers = [bare, wrapped, *([hooked] if hasattr(case, "with_empty_hooks") else [])]
+    times = {make: [] for make in makers}
+    with ExitStack() as stack:
+        sides = {make: stack.enter_context(side(make, case, rounds)) for make in makers}
+        dice, deadline = random.Random(0), time.monotonic() + seconds
+        while len(times[bare]) < 6 or time.monotonic() < deadline:
+            for make in dice.sample(makers, len(makers)):
+                times[make].append(sides[make]() / calls)
+    own = times.pop(bare)
     own_ms, label = statistics.median(own), f"{name}, {calls} calls a run"
-    target = round(max(ADDED_MS, ADDED_SHARE * own_ms), 2)
     figure(f"{label}: its own time per call", own_ms, "ms")
-    label += f": added (±{margin(added):.2g}, {len(added)} pairs)"
-    figure(label, statistics.median(added), "ms", at_most=target)
+    for make, taken in times.items():
+        added = [ms - alone for ms, alone in zip(taken, own, strict=True)]
+        what = f"{label}: {make.__name__} adds (±{margin(added):.2g}, {len(added)} pairs)"
+        target = round(max(ADDED_MS, ADDED_SHARE * own_ms), 2) if make is wrapped else None
+        figure(what, statistics.median(added), "ms", at_most=target)
 
 
 def main():
@@ -99,7 +141,7 @@ def main():
         return
     sizes = SECONDS_FOR_CLAUDE if chosen.only == "claude" else SECONDS
     for rounds, seconds in ({10: 2} if chosen.quick else sizes).items():
-        asyncio.run(measure(chosen.only, rounds, seconds))
+        measure(chosen.only, rounds, seconds)
 
 
 if __name__ == "__main__":
