@@ -8,7 +8,13 @@ from subprocess import PIPE, Popen
 
 import psutil
 import pytest
-from claude_agent_sdk import AgentDefinition, ClaudeSDKClient, HookMatcher, ResultMessage
+from claude_agent_sdk import (
+    AgentDefinition,
+    ClaudeSDKClient,
+    HookMatcher,
+    ResultMessage,
+    StreamEvent,
+)
 
 import pilothouse
 from pilothouse import ParallelDAGExecutor, StopCause
@@ -68,6 +74,17 @@ async def test_a_plan_is_worked_task_by_task_in_one_conversation(model, options)
     assert isinstance(outcome.raw, ResultMessage)
     assert messages[-1] is outcome.raw
     assert (given.hooks, given.mcp_servers) == (None, {})
+
+
+@pytest.mark.parametrize("asked", [False, True])
+async def test_the_caller_gets_stream_events_only_if_its_options_ask(model, options, asked):
+    model.script("lead", "Done.")
+    rig, messages = Rig(options(include_partial_messages=asked)), []
+    outcome = await rig.start(on_message=messages.append)
+
+    streamed = {message.event["type"] for message in messages if isinstance(message, StreamEvent)}
+    assert {"message_start", "content_block_delta"} <= streamed if asked else not streamed
+    assert outcome.output == "Done."
 
 
 async def test_tasks_at_once_each_go_on_from_the_conversation(model, options):

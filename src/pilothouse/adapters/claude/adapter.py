@@ -19,6 +19,7 @@ from claude_agent_sdk import (
     ClaudeSDKError,
     Message,
     ResultMessage,
+    StreamEvent,
 )
 from claude_agent_sdk._internal.query import Query
 
@@ -35,6 +36,8 @@ from pilothouse.model.text import to_text
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
+
+Listener = Callable[[Message], object]
 
 #: How many sessions' conversations are remembered. An older one starts afresh.
 MAX_SESSIONS = 100_000
@@ -98,8 +101,10 @@ class ClaudeAgentSDKAdapter:
         try:
             async with client:
                 follower.main.model = await _model_of(client)
+                if not options.include_partial_messages:
+                    _drop_pieces(client)
                 await client.query(task_prompt(task, session))
-                await _follow(client, follower, session.state.get("on_message"))
+                await _follow(client, follower, _listener(session, options))
         finally:
             self._in_use.remove(session.id)
             self._remember(session.id, follower.session_id)
@@ -139,9 +144,27 @@ async def _model_of(client: ClaudeSDKClient) -> str:
     return next((m.get("resolvedModel", name) for m in models if m["value"] == name), name)
 
 
-async def _follow(
-    client: ClaudeSDKClient, follower: Follower, on_message: Callable[[Message], object] | None
-) -> None:
+def _drop_pieces(client: ClaudeSDKClient) -> None:
+    """Only a reply's start and end are needed, and the SDK's queue is slow to pass each piece."""
+    queue: Any = getattr(client._query, "_message_send", None)
+
+    async def send_unless_piece(message: dict[str, Any]) -> None:
+        if message.get("type") != "stream_event" or "index" not in message["event"]:
+            await send(message)
+
+    with suppress(AttributeError):  # Nothing is gated here.
+        send, queue.send = queue.send, send_unless_piece
+
+
+def _listener(session: Session, options: ClaudeAgentOptions) -> Listener | None:
+    """The caller's, which gets stream events only if its own options ask for them."""
+    listener: Listener | None = session.state.get("on_message")
+    if listener is None or options.include_partial_messages:
+        return listener
+    return lambda message: isinstance(message, StreamEvent) or listener(message)
+
+
+async def _follow(client: ClaudeSDKClient, follower: Follower, on_message: Listener | None) -> None:
     async def read() -> None:
         async for message in client.receive_response():
             await follower.read(message)

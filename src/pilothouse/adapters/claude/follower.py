@@ -231,6 +231,8 @@ class Follower:
         return self._subagents.get(key) if key else self.main
 
     async def _until(self, condition: Callable[[], bool]) -> None:
+        if condition():
+            return
         with suppress(TimeoutError):
             async with asyncio.timeout(_MESSAGE_SECONDS):
                 while not condition():

@@ -90,7 +90,13 @@ class Lane:
         if said := [block for block in blocks if block["type"] != "thinking"]:
             self.messages.append({"role": "assistant", "content": said})
             thoughts = "".join(block.get("thinking", "") for block in blocks)
-            call.record(self.messages[-1:], reasoning=thoughts, finish_reason=self._stop_reason)
+            call.record(
+                self.messages[-1:],
+                reasoning=thoughts,
+                finish_reason=self._stop_reason,
+                words="\n".join(block["text"] for block in said if block["type"] == "text"),
+                calls_tools=any(block["type"] == "tool_use" for block in said),
+            )
         if usage:
             read = usage.get("cache_read_input_tokens") or 0
             written = usage.get("cache_creation_input_tokens") or 0
