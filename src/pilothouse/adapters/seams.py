@@ -30,9 +30,11 @@ def noticed(original: Wrapper, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_stray() -> bool:
+    """For a context that is not yet known to be unwrapped."""
     if threading.current_thread() is threading.main_thread():
         _unwrapped.set(True)
-    return bool(OUTSIDE.active) and not _unwrapped.get()
+        return False
+    return bool(OUTSIDE.active)
 
 
 def unsupported(what: object) -> UsageError:
@@ -78,9 +80,9 @@ def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | No
             raise _missing(owner, name)
 
         def call(*args: Any, **kwargs: Any) -> Any:
-            if current_gate().active:
+            if current_gate().owner is not OUTSIDE:
                 return wrapper(original, *args, **kwargs)
-            if _is_stray() and stray:
+            if not _unwrapped.get() and _is_stray() and stray:
                 return stray(original, *args, **kwargs)
             return original(*args, **kwargs)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
@@ -25,6 +24,13 @@ class SessionStatus(StrEnum):
     COMPLETED = "completed"
     FAILED = "failed"
     CANCELLED = "cancelled"
+
+
+class Counts(dict[str, int]):
+    """A `Counter` that costs nothing to make."""
+
+    def __missing__(self, key: str) -> int:
+        return 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,7 +64,7 @@ class Session:
     #: Why a task is failed, blocked, cancelled, not needed or pending again.
     task_reasons: dict[str, str] = field(default_factory=dict)
     #: Attempts that failed and were retried.
-    retries: Counter[str] = field(default_factory=Counter)
+    retries: Counts = field(default_factory=Counts)
     #: Failed tasks that a revision made up for.
     replaced: set[str] = field(default_factory=set)
     #: Tasks that were reported complete while their agents still run.
@@ -75,7 +81,7 @@ class Session:
     #: Those that were open at a crash: nobody knows whether they had their effect.
     uncertain_calls: dict[str, pb.ToolStarted] = field(default_factory=dict)
     #: Nudges given for each finding that has not cleared.
-    nudges: Counter[str] = field(default_factory=Counter)
+    nudges: Counts = field(default_factory=Counts)
     dismissed: set[str] = field(default_factory=set)
 
     budget: dict[str, float] = field(default_factory=dict)

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import sqlite3
 
 MAX_TURNS = 50
-#: Turns are written together, once they hold this many bytes. Each counts for a little more.
+#: Turns are written together, once they hold this many characters. Each counts for a little more.
 _BATCH, _ROW = 128 * 1024, 2048
 
 
@@ -24,7 +24,7 @@ class Conversations:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._db: sqlite3.Connection | None = None
-        self._unwritten: list[tuple[str, bytes]] = []
+        self._unwritten: list[tuple[str, Turn]] = []
         self._size = 0
 
     def history(self, session_id: str) -> list[Turn]:
@@ -32,18 +32,18 @@ class Conversations:
         query = "SELECT turn FROM turns WHERE session = ? ORDER BY rowid DESC"
         with self._lock:
             rows = self._db.execute(f"{query} LIMIT {MAX_TURNS}", (session_id,)) if self._db else ()
-            turns = [turn for (turn,) in rows][::-1]
+            turns = [Turn(**orjson.loads(turn)) for (turn,) in rows][::-1]
             turns += [turn for session, turn in self._unwritten if session == session_id]
-        return [Turn(**orjson.loads(turn)) for turn in turns[-MAX_TURNS:]]
+        return turns[-MAX_TURNS:]
 
     def add(self, session_id: str, turn: Turn) -> None:
-        packed = orjson.dumps(turn)
         with self._lock:
-            self._unwritten.append((session_id, packed))
-            self._size += len(packed) + _ROW
+            self._unwritten.append((session_id, turn))
+            self._size += len(turn.input) + len(turn.output) + len(turn.transcript) + _ROW
             if self._size >= _BATCH:
+                rows = [(session, orjson.dumps(turn)) for session, turn in self._unwritten]
                 with (db := self._db or self._open()):
-                    db.executemany("INSERT INTO turns VALUES (?, ?)", self._unwritten)
+                    db.executemany("INSERT INTO turns VALUES (?, ?)", rows)
                 self._unwritten, self._size = [], 0
 
     def _open(self) -> sqlite3.Connection:

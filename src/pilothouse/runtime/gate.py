@@ -14,14 +14,7 @@ from typing import Any
 from pilothouse.model.ids import new_span_id
 from pilothouse.model.spans import Attr, SpanKind
 from pilothouse.model.text import clean, to_json, to_text
-from pilothouse.runtime.gate_calls import (
-    AgentCall,
-    GatedCall,
-    Handoff,
-    ModelCall,
-    ToolCall,
-    span_of,
-)
+from pilothouse.runtime.gate_calls import AgentCall, GatedCall, Handoff, ModelCall, ToolCall
 from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.owner import Call, Owner
 
@@ -33,7 +26,6 @@ __all__ = [
     "ToolCall",
     "current_gate",
     "install_gate",
-    "span_of",
 ]
 
 

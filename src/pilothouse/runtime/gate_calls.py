@@ -14,16 +14,17 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import orjson
 
 from pilothouse.model.errors import RunStopped, ToolRejected, describe
-from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, SpanStatus
+from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanStatus
 from pilothouse.model.text import clean, to_json, to_text
 from pilothouse.model.usage import Tokens
-from pilothouse.runtime.owner import Call, Result, make_span
+from pilothouse.runtime.owner import Result
 from pilothouse.runtime.waiting import Steps, block, wait
 
 if TYPE_CHECKING:
     from pilothouse.runtime.gate import Gate
 
 _STOPS = (asyncio.CancelledError, RunStopped, KeyboardInterrupt, GeneratorExit)
+_OK = SpanStatus.OK
 
 
 class GatedCall:
@@ -78,8 +79,12 @@ class GatedCall:
     def start_unchecked(self) -> Self:
         """Open the span of a call that the run has already let through."""
         self._start_ns = time.time_ns()
-        if self.gate.owner.traced and not self._outer:
-            self._write(self._start_ns, 0, SpanStatus.RUNNING, "")
+        info, owner = self.info, self.gate.owner
+        if owner.trace and not self._outer:
+            attributes = self.attributes.copy()
+            if info.input is not None:
+                attributes[self._input_key] = info.input
+            owner.record(info.span(owner.trace, attributes, self._start_ns))
         return self
 
     def end(self, error: BaseException | str | None = None) -> None:
@@ -90,26 +95,29 @@ class GatedCall:
             self._outer.joinable = self.kind is SpanKind.LLM
         if not start_ns or self._outer:
             return
-        result, owner, status, message = self._result, self.gate.owner, SpanStatus.OK, ""
+        info, result, owner = self.info, self._result, self.gate.owner
+        output, status, message = result.output, _OK, ""
         if isinstance(error, _STOPS):
             result.cancelled, status = True, SpanStatus.CANCELLED
             result.lost = isinstance(error, KeyboardInterrupt)
         elif error is not None:
-            message = clean(error if isinstance(error, str) else describe(error))
+            result.output = message = clean(error if isinstance(error, str) else describe(error))
             result.failed, status = True, SpanStatus.ERROR
-        if owner.traced and result.output is not None:
-            self.attributes[self._output_key] = result.output
-        if result.failed:
-            result.output = message
-        cost = owner.settle(self.info, result)
-        if not owner.traced:
+        cost = owner.settle(info, result)
+        if not owner.trace:
             return
+        attributes = self.attributes.copy()
+        if info.input is not None:
+            attributes[self._input_key] = info.input
+        if output is not None:
+            attributes[self._output_key] = output
         if cost is not None:
-            self.attributes[Attr.COST_USD] = cost
+            attributes[Attr.COST_USD] = cost
         if result.failed and isinstance(error, BaseException):
-            self.attributes[Attr.ERROR_TYPE] = type(error).__name__
-            self.attributes[Attr.STACKTRACE] = clean("".join(traceback.format_exception(error)))
-        self._write(start_ns, max(time.time_ns(), start_ns), status, message)
+            attributes[Attr.ERROR_TYPE] = type(error).__name__
+            attributes[Attr.STACKTRACE] = clean("".join(traceback.format_exception(error)))
+        end_ns = max(time.time_ns(), start_ns)
+        owner.record(info.span(owner.trace, attributes, start_ns, end_ns, status, message))
 
     def __enter__(self) -> Self:
         return self.start_sync()._entered()
@@ -129,11 +137,13 @@ class GatedCall:
         return self
 
     def _joins(self, outer: GatedCall) -> bool:
+        """Whether the enclosing call, which is of the same kind, is this very one."""
         return False
 
     def _start(self) -> Steps[None]:
         info, outer = self.info, self.gate.enclosing
-        if outer and outer.joinable and outer._start_ns and self._joins(outer):
+        alike = outer and outer.info.kind is info.kind
+        if outer and alike and outer.joinable and outer._start_ns and self._joins(outer):
             outer.joinable, self._outer = False, outer
             info.joined, info.approved = True, info.approved or outer.info.approved
         admission = yield from self.gate.owner.admit(info)
@@ -148,42 +158,6 @@ class GatedCall:
     def _approved(self, edits: Mapping[str, Any]) -> str:
         """Take in a person's edits. Says what is wrong, if the call must not go ahead after all."""
         return ""
-
-    def _write(self, start_ns: int, end_ns: int, status: SpanStatus, error: str) -> None:
-        info, attributes = self.info, self.attributes.copy()
-        if info.input is not None:
-            attributes[self._input_key] = info.input
-        self.gate.owner.record(span_of(info, attributes, start_ns, end_ns, status, error))
-
-
-def span_of(
-    call: Call,
-    attributes: dict[str, AttributeValue],
-    start_ns: int,
-    end_ns: int = 0,
-    status: SpanStatus = SpanStatus.RUNNING,
-    error: str = "",
-) -> SpanRecord:
-    """The call's span, still without its trace and session."""
-    if call.task_id:
-        attributes[Attr.TASK] = call.task_id
-    own, parent, kind = bytes.fromhex(call.id), bytes.fromhex(call.parent_id), call.kind
-    return make_span(
-        (
-            b"",
-            own,
-            parent,
-            "",
-            call.name,
-            kind,
-            call.agent,
-            attributes,
-            start_ns,
-            end_ns,
-            status,
-            error,
-        )
-    )
 
 
 class AgentCall(GatedCall):
@@ -229,10 +203,10 @@ class ModelCall(GatedCall):
             counts = input_tokens, output_tokens, cache_read_tokens, cache_write_tokens
             used = [max(0, int(count)) if count else 0 for count in counts]
             call._result.tokens = Tokens(*used)
-            call.attributes |= zip(_TOKEN_KEYS, used, strict=True)
+            call.attributes.update(zip(_TOKEN_KEYS, used, strict=True))
 
     def _joins(self, outer: GatedCall) -> bool:
-        return outer.kind is self.kind
+        return True
 
 
 _TOKEN_KEYS = Attr.INPUT_TOKENS, Attr.OUTPUT_TOKENS, Attr.CACHE_READ_TOKENS, Attr.CACHE_WRITE_TOKENS

@@ -7,7 +7,7 @@ from typing import Any
 from pilothouse.model.errors import NoAnswer, ToolRejected
 from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.runtime.holds import HOLDS
-from pilothouse.runtime.owner import ADMITTED, Admission, Call, Result
+from pilothouse.runtime.owner import ADMITTED, Admission, Call, Result, Trace
 from pilothouse.runtime.policy import Policy, matches
 from pilothouse.runtime.waiting import Steps
 
@@ -20,7 +20,7 @@ _CARRY_OVER = (
 
 
 class Outside:
-    traced = False
+    trace: Trace | None = None
 
     def __init__(self) -> None:
         #: For each run or worker's task in this process: its first thread, and its rules.

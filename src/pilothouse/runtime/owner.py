@@ -1,16 +1,17 @@
 """All that the gate asks of a run. Every argument and result can be serialised."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, Protocol
 
-from pilothouse.model.spans import SpanKind, SpanRecord
+from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanRecord, SpanStatus
 from pilothouse.model.usage import Tokens
 from pilothouse.runtime.waiting import Steps
 
-#: A span from all of its fields, in half the time that its constructor takes.
-make_span: Callable[[tuple[Any, ...]], SpanRecord] = partial(tuple.__new__, SpanRecord)
+#: The ids of a run's trace and session.
+Trace = tuple[bytes, str]
+
+_bytes = bytes.fromhex
 
 
 @dataclass(slots=True)
@@ -47,6 +48,21 @@ class Call:
     #: Why it may repeat an effect, for the person who is asked about it.
     doubt: str = ""
 
+    def span(
+        self,
+        trace: Trace,
+        attributes: dict[str, AttributeValue],
+        start_ns: int,
+        end_ns: int = 0,
+        status: SpanStatus = SpanStatus.RUNNING,
+        error: str = "",
+    ) -> SpanRecord:
+        if self.task_id:
+            attributes[Attr.TASK] = self.task_id
+        ids = trace[0], _bytes(self.id), _bytes(self.parent_id), trace[1]
+        rest = self.name, self.kind, self.agent, attributes, start_ns, end_ns, status, error
+        return tuple.__new__(SpanRecord, ids + rest)  # in half the time of its constructor
+
 
 @dataclass(frozen=True, slots=True)
 class Admission:
@@ -78,8 +94,8 @@ class Result:
 
 
 class Owner(Protocol):
-    #: Whether anything wants the spans.
-    traced: bool
+    #: Where its spans belong. None if nothing wants them.
+    trace: Trace | None
 
     def admit(self, call: Call) -> Steps[Admission]:
         """Wait out pauses, budgets and approvals. Raises `RunStopped` or `ToolRejected`."""
@@ -100,4 +116,4 @@ class Owner(Protocol):
         """Hear of the agent's tools, where they are known only once it runs."""
 
     def record(self, span: SpanRecord) -> None:
-        """Store a span. The owner fills in its trace and session. Never raises."""
+        """Store a span. Never raises."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from pilothouse.model.errors import NoAnswer, RunStopped, StopCause, ToolRejected, UsageError
 from pilothouse.model.spans import SpanKind, SpanRecord
-from pilothouse.runtime.owner import Admission, Call, Result
+from pilothouse.runtime.owner import Admission, Call, Result, Trace
 from pilothouse.runtime.policy import Policy
 from pilothouse.runtime.waiting import Steps, promise
 from pilothouse.workers.protocol import Message, Record, Reply, Request, Settle, Withdraw
@@ -24,7 +24,8 @@ class RemoteOwner:
     `answer` and `stop` must not be called from a thread that the agent can block.
     """
 
-    traced = True
+    #: The run's owner fills these in.
+    trace: Trace | None = b"", ""
 
     def __init__(self, assignment: str, send: Callable[[Message], None], policy: Policy) -> None:
         self._id, self._send, self._policy = assignment, send, policy

@@ -172,7 +172,7 @@ class RemoteAgent:
             return  # It was closed when its attempt was given up.
         if (cost := self._costs.pop(span.span_id.hex(), None)) is not None:
             span = span._replace(attributes={**span.attributes, Attr.COST_USD: cost})
-        self.run.calls.record(span)
+        self.run.recorder.adopt(span)
 
     def _close_calls(self, lost: str = "") -> None:
         """End what the worker left open. Nobody knows whether such a tool had its effect."""

@@ -133,12 +133,14 @@ async def step(work: Awaitable[T], gate: Gate, turn: Turn | None) -> T:
     """A generator runs in its consumer's context, so its own is put in place for each step."""
     outer_gate, outer_turn = current_gate(), current_turn.get()
     install_gate(gate)
-    current_turn.set(turn)
+    if turn is not outer_turn:
+        current_turn.set(turn)
     try:
         return await work
     finally:
         install_gate(outer_gate)
-        current_turn.set(outer_turn)
+        if turn is not outer_turn:
+            current_turn.set(outer_turn)
 
 
 def _takes_tools(config: types.GenerateContentConfig) -> bool:

@@ -1,4 +1,7 @@
-"""ADK's requests, replies and events, as the gate records them."""
+"""ADK's requests, replies and events, as the gate records them.
+
+What is read at every call is read from `__dict__`, since pydantic's attributes are slow.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -29,20 +32,21 @@ def text_of(content: types.Content | None) -> str:
 
 def answer_in(event: Event) -> object:
     """What an event gives as its author's answer, or None if it gives none."""
-    if event.partial:
+    fields = event.__dict__
+    output, said = fields["output"], fields["content"]
+    if fields["partial"]:
         return None
-    if event.output is not None:
-        return text_of(event.output) if isinstance(event.output, types.Content) else event.output
-    if not (event.content and event.content.parts):
+    if output is not None:
+        return text_of(output) if isinstance(output, types.Content) else output
+    if not (parts := said and said.parts):
         return None
-    last = event.content.parts[-1]
-    if last.function_call:
+    last = parts[-1].__dict__
+    if last["function_call"]:
         return None
-    if last.function_response and event.actions.skip_summarization:
-        return last.function_response.response  # its tool has asked not to be summarised
-    if last.function_response or not event.is_final_response():
-        return None
-    return text_of(event.content) or None
+    if result := last["function_response"]:
+        # A tool can ask not to be summarised.
+        return result.response if event.actions.skip_summarization else None
+    return (event.is_final_response() and text_of(said)) or None
 
 
 @dataclass(slots=True)
@@ -136,7 +140,6 @@ def record(call: ModelCall, responses: Sequence[LlmResponse]) -> None:
 
 
 def _parts(parts: Sequence[types.Part]) -> list[Message]:
-    """This reads the whole history at each call, so it goes past pydantic's slow attributes."""
     shown: list[Message] = []
     for part in parts:
         fields = part.__dict__

@@ -1,8 +1,8 @@
 """Plays the app's part when Pilothouse starts an invocation: sessions, and ADK's requests."""
 
 from collections import OrderedDict
-from collections.abc import AsyncIterator, Collection
-from contextlib import aclosing, asynccontextmanager, suppress
+from collections.abc import Collection
+from contextlib import aclosing, suppress
 from typing import Any
 
 from google.adk.errors.already_exists_error import AlreadyExistsError
@@ -34,7 +34,8 @@ class Conversations:
         """The tree's events, through to its answer. What it asks of its app goes to a person."""
         user_id = session.state.get("user_id", "user")
         message, state_delta = user_says(words), session.state.get("state_delta")
-        async with self._opened(session, user_id):
+        await self._open(session, user_id)
+        try:
             while True:
                 answer = Answer()
                 events = self._runner.run_async(
@@ -59,15 +60,15 @@ class Conversations:
                 if not parts:
                     return
                 message, state_delta = types.Content(role="user", parts=parts), None
+        finally:
+            await self._put_aside(user_id, session.id)
 
-    @asynccontextmanager
-    async def _opened(self, session: Session, user_id: str) -> AsyncIterator[None]:
+    def _ids(self, user_id: str, session_id: str) -> dict[str, Any]:
+        return {"app_name": self._runner.app_name, "user_id": user_id, "session_id": session_id}
+
+    async def _open(self, session: Session, user_id: str) -> None:
         service, key = self._runner.session_service, (user_id, session.id)
-        ids: dict[str, Any] = {
-            "app_name": self._runner.app_name,
-            "user_id": user_id,
-            "session_id": session.id,
-        }
+        ids = self._ids(*key)
         if not (self._idle.pop(key, False) if self._bounded else await service.get_session(**ids)):
             with suppress(AlreadyExistsError):  # another run has just made it
                 made = await service.create_session(**ids)
@@ -76,14 +77,13 @@ class Conversations:
                     reply = types.ModelContent(turn.output or "(no answer)")
                     await service.append_event(made, asked)
                     await service.append_event(made, Event(author=session.agent, content=reply))
-        try:
-            yield
-        finally:
-            if self._bounded:
-                self._idle[key] = True
-            if len(self._idle) > MAX_SESSIONS:
-                (user_id, oldest), _ = self._idle.popitem(last=False)
-                await service.delete_session(**ids | {"user_id": user_id, "session_id": oldest})
+
+    async def _put_aside(self, user_id: str, session_id: str) -> None:
+        if self._bounded:
+            self._idle[user_id, session_id] = True
+        if len(self._idle) > MAX_SESSIONS:
+            oldest, _ = self._idle.popitem(last=False)
+            await self._runner.session_service.delete_session(**self._ids(*oldest))
 
 
 async def _answer(

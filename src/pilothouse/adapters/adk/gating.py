@@ -140,6 +140,7 @@ async def _work(
     else:
         call = gate.step(node.name, input=given)
     ending: BaseException | str | None = None
+    spent = False
     try:
         await call.start()
         inside = call.inside
@@ -152,6 +153,7 @@ async def _work(
                     async with inside.handoff(to):
                         invocation.transfers[to] = inside
             yield event
+        spent = True
     except GeneratorExit as error:
         # ADK also closes an agent that has handed over, or that has ended its loop.
         task = asyncio.current_task()
@@ -165,6 +167,7 @@ async def _work(
         raise
     finally:
         try:
-            await step(events.aclose(), call.inside, turn)
+            if not spent:
+                await step(events.aclose(), call.inside, turn)
         finally:
             call.end(ending)

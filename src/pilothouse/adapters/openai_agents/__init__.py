@@ -63,17 +63,16 @@ class OpenAIAgentsAdapter:
     async def invoke(
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
-        options = {name: session.state[name] for name in _OPTIONS if name in session.state}
-        ours = all(options.get(name) is None for name in _HISTORIES)
+        options = {name: value for name, value in session.state.items() if name in _OPTIONS}
+        ours = all(options[name] is None for name in options.keys() & _HISTORIES)
         history = [item for turn in session.history if ours for item in _items(turn.transcript)]
         # After an interrupting steer, it goes on from where it was stopped.
         turn = _items(session.transcript) if session.transcript else as_messages([session.input])
-        invocation = runs.Invocation()
+        runs.expect(invocation := runs.Invocation())
         # The SDK copies a list of items at every step, so a first turn is given as text.
         input = history + turn if history or session.transcript else session.input
         try:
-            with invocation.current():
-                result = await self._run(input, options, session.state.get("on_stream"))
+            result = await self._run(input, options, session.state.get("on_stream"))
             made = [item.to_input_item() for item in result.new_items]
             turn = invocation.pins.restored(history + turn + made)[len(history) :]
         except BaseException as error:

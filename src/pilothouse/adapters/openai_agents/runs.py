@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -27,16 +27,10 @@ class Invocation:
     request: list[Any] = field(default_factory=list)
     taken: bool = False
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        token = _invocation.set(self)
-        try:
-            yield
-        finally:
-            _invocation.reset(token)
-
 
 _invocation: ContextVar[Invocation | None] = ContextVar("pilothouse_invocation", default=None)
+#: Each attempt has a context of its own, so this is never undone.
+expect = _invocation.set
 _relay: ContextVar[Relay] = ContextVar("pilothouse_relay")
 current_relay = _relay.get
 
@@ -80,17 +74,14 @@ class Relay:
                 self._lane.record(output)
             self._lane.end(error)
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        token = _relay.set(self)
-        try:
-            with self._gate.installed():
-                yield
-        except BaseException as error:
+    def __enter__(self) -> None:
+        self._token = _relay.set(self)
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        install_gate(self._gate)
+        _relay.reset(self._token)
+        if error:
             self.finish(None, error)
-            raise
-        finally:
-            _relay.reset(token)
 
 
 def is_held(call_id: str) -> bool:
@@ -115,7 +106,7 @@ async def _run(
     original: Callable[..., Any], runner: object, starting_agent: Agent[Any], input: Any, **how: Any
 ) -> Any:
     relay = Relay(input, how.get("session"))
-    with relay.current():
+    with relay:
         await relay.enter(_first_agent(starting_agent, input))
         result = await original(runner, starting_agent, input, **how)
     relay.finish(result.final_output)
@@ -124,7 +115,7 @@ async def _run(
 
 async def _run_streamed(original: Callable[..., Any], **how: Any) -> None:
     relay, result = Relay(how["starting_input"], how["session"]), how["streamed_result"]
-    with relay.current():
+    with relay:
         # Only the SDK's loop can end its stream. It meets the stop at its first model call.
         with suppress(RunStopped):
             await relay.enter(_first_agent(how["starting_agent"], how["run_state"]))

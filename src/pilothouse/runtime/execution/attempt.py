@@ -135,7 +135,7 @@ class Attempt:
     async def _call_agent(self) -> InvocationResult:
         job, task, run = self._job, self.task, self._job.run
         owner, own_lanes = run.gate.owner, job.traits.self_directed
-        if owner is run.calls and not (owner.traced or run.held or run.guidance.notes):
+        if owner is run.calls and not (owner.trace or run.held or run.guidance.notes):
             # The scheduler has just let it through, and there is no span to record or note to give.
             install_gate(Gate(owner, self.lane, task.id, self.id, depth=0 if own_lanes else 1))
             return InvocationResult.of(await job.agent.invoke(task, run.session, job.tools))

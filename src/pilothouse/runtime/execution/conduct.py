@@ -50,7 +50,7 @@ async def _work(
     cause = StopCause.PLANNING
     try:
         if not session.goals:
-            goals = list(source) if isinstance(source, Sequence) else await source.derive(session)
+            goals = await source.derive(session) if hasattr(source, "derive") else list(source)
             run.emit(goal_derived={"goals": map(goal_to_message, goals)})
             session.goals = goals  # with their predicates, which no event can hold
         if not session.plan.tasks:

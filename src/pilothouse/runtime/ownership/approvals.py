@@ -24,7 +24,6 @@ from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanStatus
 from pilothouse.model.text import to_json
 from pilothouse.model.v1 import events_pb2 as pb
 from pilothouse.runtime import clock
-from pilothouse.runtime.gate import span_of
 from pilothouse.runtime.owner import Call
 from pilothouse.runtime.waiting import Steps, promise
 
@@ -121,7 +120,7 @@ class Approvals:
         )
         entry = self._open[request.id] = _Open(request, wait, now, then)
         run.emit(cause_id, approval_requested=request)
-        run.recorder.record(span_of(wait, {Attr.INPUT: prompt}, now))
+        run.recorder.record(wait.span(run.recorder.trace, {Attr.INPUT: prompt}, now))
         if run.reachable:
             logger.info("Waiting up to %g s for a person: %s", timeout, prompt)
             expired = Answer(Decision.EXPIRED)
@@ -171,5 +170,6 @@ class Approvals:
             }
             status = SpanStatus.OK if message else SpanStatus.CANCELLED
             end_ns = time.time_ns()
-            run.recorder.record(span_of(entry.wait, attributes, entry.start_ns, end_ns, status))
+            span = entry.wait.span(run.recorder.trace, attributes, entry.start_ns, end_ns, status)
+            run.recorder.record(span)
             entry.then(answer)

@@ -35,7 +35,7 @@ class Calls:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.runs, self.record = [run], run.recorder.record
-        self.traced = bool(run.recorder.span_sinks)
+        self.trace = run.recorder.trace if run.recorder.span_sinks else None
         #: Told when an agent starts (it may answer with the task that it takes up) and ends.
         self.on_agent: Callable[[Call, Result | None], str] | None = None
         #: Receipts of pauses that wait for the calls in flight.

@@ -26,7 +26,7 @@ class Nested:
         self._anchor = outer.enclosing.info.id if outer.enclosing else ""
         #: This run, then those around it that are in this process.
         self.runs: list[Run] = [inner, *getattr(outer.owner, "runs", ())]
-        self.traced = self._inner.traced or outer.owner.traced
+        self.trace = self._inner.trace or outer.owner.trace
 
     def admit(self, call: Call) -> Steps[Admission]:
         defer = call.kind is SpanKind.TOOL and not self._run.reachable
@@ -65,7 +65,7 @@ class Nested:
         self._inner.check_tools(names)
 
     def record(self, span: SpanRecord) -> None:
-        if self._inner.traced:
+        if self._inner.trace:
             self._inner.record(span)
         else:
             parent_id = span.parent_id or bytes.fromhex(self._anchor)
@@ -75,7 +75,7 @@ class Nested:
         outer = self._outer
         return replace(
             call,
-            parent_id=self._anchor if self._inner.traced else call.parent_id or self._anchor,
+            parent_id=self._anchor if self._inner.trace else call.parent_id or self._anchor,
             task_id=outer.task_id,
             attempt=outer.attempt,
             depth=outer.depth + call.depth,

@@ -14,7 +14,6 @@ from pilothouse.model.ids import new_trace_id
 from pilothouse.model.session import Session
 from pilothouse.model.spans import SpanRecord, SpanStatus
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.runtime.owner import make_span
 from pilothouse.runtime.waiting import T
 from pilothouse.sinks.base import InlineSink, SpanSink
 from pilothouse.sinks.journal import Journal
@@ -35,7 +34,8 @@ class Recorder:
         self.session = session
         #: Guards the session and everything else that the run owns.
         self.lock = threading.RLock()
-        self.trace_id = session.trace_id = new_trace_id()
+        session.trace_id = session.trace_id or new_trace_id()
+        self.trace = session.trace_id, session.id
         self.journals = [sink for sink in sinks if isinstance(sink, Journal)]
         self.span_sinks = [sink for sink in sinks if isinstance(sink, SpanSink)]
         self.observers = [sink for sink in sinks if sink not in self.journals]
@@ -108,16 +108,18 @@ class Recorder:
             if failure:
                 self._on_journal_error(failure)
 
+    def adopt(self, span: SpanRecord) -> None:
+        """Record a span that was made elsewhere, as one of this trace."""
+        self.record(span._replace(trace_id=self.trace[0], session_id=self.trace[1]))
+
     def record(self, span: SpanRecord) -> None:
-        session, span_id = self.session, span[1]
-        span = make_span((self.trace_id, span_id, span[2], session.id, *span[4:]))
         with self.lock:
-            if session.finished:
+            if self.session.finished:
                 return
             if span.end_ns:
-                self._open_spans.pop(span_id, None)
+                self._open_spans.pop(span.span_id, None)
             else:
-                self._open_spans[span_id] = span
+                self._open_spans[span.span_id] = span
             for sink in self.span_sinks:
                 try:
                     sink.write_span(span)

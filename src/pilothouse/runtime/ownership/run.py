@@ -106,7 +106,7 @@ class Run:
 
     def begin(self, started: pb.RunStarted | None) -> None:
         """Start the run or, given None, continue the one that the session holds."""
-        trace_id = self.recorder.trace_id
+        trace_id = self.session.trace_id
         with self.lock:
             for channel in self._channels:
                 channel.attach(self)  # before anyone can know of the run, and send to it

@@ -184,7 +184,7 @@ class TemporalScheduler(QueueingScheduler):
                 end_ns, attributes = max(time.time_ns(), span.start_ns), {**span.attributes, **mark}
                 ended = SpanStatus.CANCELLED if span.kind is SpanKind.HUMAN else status
                 span = span._replace(attributes=attributes, end_ns=end_ns, status=ended)
-                self.run.recorder.record(span)
+                self.run.recorder.adopt(span)
         self._leftovers = [span for span in self._leftovers if not chosen(span)]
 
     def _ended(self, attempt: Attempt) -> None:

@@ -83,9 +83,8 @@ class Standby:
             for event in contents.events:
                 record.attempts.apply(event)
             policy = charter.policy(self._runner.policy)
+            session.trace_id = next(event.run_started.trace_id for event in contents.events)
             run = Wiring([record, *consoles], None, runner.steerer, policy).connect(session)
-            starts = (event.run_started.trace_id for event in contents.events)
-            run.recorder.trace_id = session.trace_id = next(starts)
             session.history = charter.history
             job = Job(
                 run=run,
