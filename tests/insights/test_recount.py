@@ -1,5 +1,6 @@
 """Whatever happens to spans and sessions, the roll-ups say what a plain recount does."""
 
+import json
 import math
 from collections import defaultdict
 from contextlib import closing
@@ -14,7 +15,7 @@ from sqlalchemy import func, select
 from pilothouse.drift.stall import stall
 from pilothouse.ingest import findings
 from pilothouse.ingest.spans import SpanWriter
-from pilothouse.ingest.upkeep import rolling, stale
+from pilothouse.ingest.upkeep import counting, stale
 from pilothouse.ingest.upkeep.erase import remove_sessions, remove_traces
 from pilothouse.ingest.upkeep.pace import Pace
 from pilothouse.ingest.upkeep.rolling import Roller
@@ -22,7 +23,7 @@ from pilothouse.model.drift import DriftKind
 from pilothouse.store import schema
 from pilothouse.store.queries import spans
 from pilothouse.store.queries.rollups import MINUTE_NS
-from pilothouse.store.state import SessionState
+from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.store import Store
 from pilothouse.views.insights import insights
 from tests.support.databases import location
@@ -52,20 +53,21 @@ def store(tmp_path_factory):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def short_sessions_count_as_long():
-    """So that both ways of looking through a session are taken."""
+def small_things_count_as_large():
+    """So that both ways of looking through a session, and of counting a trace, are taken."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(stale, "_LONG", 2)
+        patch.setattr(spans, "LARGE", 2)
         yield
 
 
 @st.composite
 def histories(draw):
     """Records in any order, some twice and some still running, among other things that happen."""
-    steps = draw(st.lists(st.sampled_from(["count", "count", "restart", "delete"]), max_size=8))
+    steps = draw(st.lists(st.sampled_from(["count"] * 6 + ["restart", "delete"]), max_size=24))
     for trace in range(1, draw(st.integers(1, 3)) + 1):
         labels = {"prompt": draw(st.sampled_from("AB"))}
-        for number in range(1, draw(st.integers(1, 6)) + 1):
+        for number in range(1, draw(st.integers(1, 8)) + 1):
             named = draw(st.sampled_from([{}, {}, {"session.id": "a"}, {"session.id": "b"}]))
             parent = draw(st.integers(1, number - 1)) if number > 1 else 0
             end = draw(st.sampled_from(MINUTES)) * MINUTE_NS + 5
@@ -99,8 +101,7 @@ def recount(db, by, minutes):
     """For each group: its spans, and those of them that its latency is of."""
     groups, timed = defaultdict(list), defaultdict(list)
     for session in db.execute(select(schema.sessions)).all():
-        prompt = SessionState.load(session.state).all_labels["prompt"]
-        rows = db.execute(spans.of_session(session.key, schema.spans)).all()
+        rows = db.execute(spans.of_session(session.key, schema.spans, schema.traces.c.tally)).all()
         turns = {(row.trace, row.agent) for row in rows if row.kind == "agent" and row.end_ns}
         for row in rows:
             alone = not row.parent_id and (row.trace, row.agent) not in turns
@@ -108,7 +109,7 @@ def recount(db, by, minutes):
                 "agent": (row.agent, True, row.kind == "agent" or alone),
                 "tool": (row.name, row.kind == "tool", True),
                 "model": (row.model, row.kind == "llm" or row.counted, row.kind == "llm"),
-                "label:prompt": (prompt, True, not row.parent_id),
+                "label:prompt": (Tally.load(row.tally).labels["prompt"], True, not row.parent_id),
             }[by]
             tells = row.kind not in ("other", "handoff") or row.counted or not row.parent_id
             if belongs and tells and row.end_ns // MINUTE_NS in minutes:
@@ -180,17 +181,61 @@ def test_roll_ups_equal_a_recount(store, history, edges):
     store.writer.submit(lambda w: remove_traces(w, schema.traces.c.session == 0)).result()
     delete(store)
     with store.snapshot() as db:
-        for table in (schema.rollups, schema.shares):
+        for table in (schema.rollups, schema.shares, schema.share_changes):
             assert db.scalar(select(func.count()).select_from(table)) == 0
+
+
+def test_a_large_trace_has_only_its_changes_counted(store, monkeypatch):
+    def noting(share, change, *args, **options):
+        taken.append((len(change.added), len(change.removed)))
+        count_change(share, change, *args, **options)
+
+    taken, count_change = [], counting.count_change
+    monkeypatch.setattr(counting, "count_change", noting)
+    delete(store)
+    roller = Roller(store, Pace())
+    calls = [span(number, 1, ROLES[1]) for number in range(10, 60)]
+    for batch in (calls, [span(3, 2, ROLES[4])], [span(2, 1, ROLES[5])]):
+        send(store, request(*batch))
+        catch_up(roller)
+
+    assert taken == [(50, 0), (1, 0), (2, 1)]  # The last gives the tool call its agent.
+    with store.snapshot() as db:
+        found = insights(db, "agent", range(FIRST, FIRST + 2), 5, behind=False)
+    assert {group.name: group.figures.calls for group in found.groups}["ann"] == 1
+    assert found.overall.figures.calls == 51
+
+
+@settings(max_examples=40)
+@given(history=histories())
+def test_a_timeline_that_is_kept_up_by_its_changes_equals_a_new_one(store, history):
+    def rows(db, session, cursor):
+        _, columns, _ = spans.timeline(db, session.key, cursor, START)
+        listed = zip(*map(json.loads, columns.values()), strict=True)
+        return {(row[0], row[2]): row for row in listed}
+
+    delete(store)
+    seen, cursor = {}, 0
+    for step in [*history, "count"]:
+        if isinstance(step, bytes):
+            send(store, step)
+            continue
+        with store.snapshot() as db:
+            for session in db.execute(select(schema.sessions)).all():
+                reset = cursor < SessionState.load(session.state).reset
+                kept = {} if reset else seen.get(session.key, {})
+                seen[session.key] = kept | rows(db, session, 0 if reset else cursor)
+                assert seen[session.key] == rows(db, session, 0)
+        cursor = store.writer.version
 
 
 def test_a_session_deleted_while_it_is_being_counted_leaves_nothing(store, monkeypatch):
     def count_then_delete(*args, **options):
-        count_spans(*args, **options)
+        count_change(*args, **options)
         delete(store)
 
-    count_spans = rolling.counting.count_spans
-    monkeypatch.setattr(rolling.counting, "count_spans", count_then_delete)
+    count_change = counting.count_change
+    monkeypatch.setattr(counting, "count_change", count_then_delete)
     send(store, request(span(1, attrs=ROLES[1])))
     catch_up(Roller(store, Pace()))
     with store.snapshot() as db:

@@ -49,6 +49,24 @@ def test_two_prompts_are_compared_by_completion_and_score(server):
     assert (row["label:prompt"], row["score:correct"], row["tasks"]) == ("B", "0.5", "1")
 
 
+def test_each_turn_of_a_session_counts_under_its_own_labels(server):
+    turns = [({"tone": "dry", "buyer": "7"}, 100), ({"tone": "warm"}, 20), ({}, 3)]
+    for labels, tokens in turns:
+        options = {"server_addr": server.addr, "labels": labels, "session_id": "chat"}
+        with pilothouse.watch("Hi", **options), pilothouse.model_call("m") as call:
+            call.record(input_tokens=tokens)
+    server.wait_for_session("chat", status="completed", input_tokens=123)
+
+    def totals(by):
+        return {k: (v["tasks"], v["input_tokens"]) for k, v in groups(server, by=by).items()}
+
+    until(lambda: totals("label:buyer") == {"7": (3, 123)})
+    assert totals("label:tone") == {"dry": (1, 100), "warm": (1, 20)}
+    for tone in ("dry", "warm"):
+        found = server.get("/api/v1/sessions", label=f"tone:{tone}")["items"]
+        assert [session["id"] for session in found] == ["chat"]
+
+
 async def test_a_run_gives_its_tasks_its_drift_and_its_waits(server):
     @pilothouse.tool
     def look() -> str:

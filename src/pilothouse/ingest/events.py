@@ -10,6 +10,7 @@ from pilothouse.ingest.folds import Folds
 from pilothouse.ingest.ledger import Ledger, SessionEntry
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.session_ids import stored_id
+from pilothouse.model.text import to_json
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.otlp.content import MAX_TITLE
 from pilothouse.otlp.values import label
@@ -17,8 +18,9 @@ from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import Statement, upsert
 from pilothouse.store.queries import runs
 from pilothouse.store.queries.controls import ApprovalState
-from pilothouse.store.schema import approvals, events
+from pilothouse.store.schema import approvals, events, trace_labels
 from pilothouse.store.schema import runs as runs_table
+from pilothouse.store.state import label_tags
 from pilothouse.store.writer import Write
 from pilothouse.views.fold import Request, RunFold
 
@@ -30,6 +32,7 @@ _SETTLED_AT_FIRST = ("key", "id", "sender")
 _SAVE_RUN = upsert(
     runs_table, update=[c.name for c in runs_table.c if c.name not in _SETTLED_AT_FIRST]
 )
+_LABEL_TRACE = upsert(trace_labels)
 _ADD_APPROVAL = upsert(approvals)
 _APPROVALS = select(approvals).where(approvals.c.id == bindparam("id"))
 _PENDING = Statement(
@@ -106,6 +109,8 @@ class EventWriter:
             if requests := _concerned(fold, arrived):
                 _store_requests(write, session.key, key, fold, requests)
             _describe(session, fold, new_run=not stored)
+            if fold.session.labels and any(map(_begins, arrived)):
+                _label(write, ledger, session, key, fold)
         before = stored and (stored.status, stored.started_ns, stored.ended_ns, stored.open_drift)
         if requests or before != (status, *times, drift):  # Most events change none of these.
             refresh(write, session)
@@ -128,15 +133,27 @@ def _session_id(event: Event) -> str:
     return stored_id(event.session_id or event.run_id)
 
 
+def _begins(event: Event) -> bool:
+    return event.HasField("run_started") or event.HasField("run_resumed")
+
+
 def _describe(session: SessionEntry, fold: RunFold, *, new_run: bool) -> None:
     state = session.state
     state.run_count += new_run
     if fold.started_ns <= (state.first_run_ns or fold.started_ns):
         state.first_run_ns = fold.started_ns
         state.run_title = label(" ".join(fold.title[: MAX_TITLE * 20].split()), MAX_TITLE)
-    labels = {label(name): label(value) for name, value in fold.session.labels.items()}
-    if not labels.items() <= state.run_labels.items():
-        state.run_labels, session.retag = state.run_labels | labels, True
+
+
+def _label(write: Write, ledger: Ledger, session: SessionEntry, run: int, fold: RunFold) -> None:
+    """A run's labels are also those of its traces, which may have been counted without them."""
+    state, labels = session.state, fold.labels
+    state.run_labels = state.relabelled(state.run_labels, labels)
+    session.gained += label_tags(labels)
+    _LABEL_TRACE.run_many(write.db, [(id, run, to_json(labels)) for id in fold.trace_ids])
+    for trace in ledger.traces(fold.trace_ids).values():
+        if trace.version:
+            ledger.touch(trace)
 
 
 def _concerned(fold: RunFold, arrived: list[Event]) -> list[str]:

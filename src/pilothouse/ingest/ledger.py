@@ -10,7 +10,7 @@ from pilothouse.model.session import SessionStatus
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import Statement, among, listed, upsert
 from pilothouse.store.schema import sessions, tags, traces
-from pilothouse.store.state import SessionState, Tally
+from pilothouse.store.state import LABEL_TAG, SessionState, Tally, label_tags
 from pilothouse.store.writer import Write
 
 _NEEDS_A_PERSON = frozenset({SessionStatus.WAITING, SessionStatus.PAUSED, SessionStatus.STALLED})
@@ -54,8 +54,9 @@ class SessionEntry:
     state: SessionState
     #: Its row as it was read. None if it is new.
     stored: bytes | None = None
-    #: Its new tags, unless it must `retag`: compare them all with those that it had.
     gained: list[str] = field(default_factory=list)
+    lost: list[str] = field(default_factory=list)
+    #: Its other tags must all be compared with those that it had.
     retag: bool = False
     #: A trace has left it, so it must be summed again from those that remain.
     recount: bool = False
@@ -111,14 +112,24 @@ class Ledger:
         trace.tally, trace.version = tally, self._write.version
         if key != trace.session:
             if trace.session:
-                self.session(trace.session).recount = True
+                left = self.session(trace.session)
+                left.recount, left.lost = True, left.lost + label_tags(old.labels)
             old, trace.session, trace.joined = Tally(), key, trace.version
         if session:
+            if (
+                tally.labels is not old.labels
+                and not tally.labels.items() <= session.state.labels.items()
+            ):
+                session.gained += label_tags(tally.labels)
             if (gained := session.state.update(old, tally)) is None:
                 session.retag = True
             else:
                 session.gained += gained
         self._traces.append(trace)
+
+    def touch(self, trace: TraceEntry) -> None:
+        """Have all that follows behind ingest look at a trace again."""
+        self.place(trace, trace.tally, self.session(trace.session) if trace.session else None)
 
     def save(self) -> None:
         db = self._write.db
@@ -151,20 +162,25 @@ class Ledger:
     def _recount(self, entry: SessionEntry) -> None:
         entry.state, entry.retag = entry.state.without_traces(), True
         entry.state.reset = self._write.version
+        kept = set(label_tags(entry.state.run_labels))
         for (tally,) in _TALLIES.rows(self._write.db, entry.key):
-            entry.state.update(Tally(), Tally.load(tally))
+            entry.state.update(Tally(), remaining := Tally.load(tally))
+            kept.update(label_tags(remaining.labels))
+        entry.lost = [tag for tag in entry.lost if tag not in kept]
+        entry.gained = list(kept)
 
     def _retag(self, entries: Iterable[SessionEntry]) -> None:
         added: list[tuple[int, str]] = []
-        removed = []
+        removed: list[tuple[int, str]] = []
         for entry in entries:
-            if not entry.retag:
-                added += zip(repeat(entry.key), entry.gained)
-                continue
-            before = SessionState.load(entry.stored).all_tags() if entry.stored else set()
-            after = entry.state.all_tags()
-            added += [(entry.key, tag) for tag in after - before]
-            removed += [(entry.key, tag) for tag in before - after]
+            gained, lost = entry.gained, entry.lost
+            if entry.retag:
+                before = SessionState.load(entry.stored).all_tags() if entry.stored else set()
+                after = entry.state.all_tags()
+                gained = [*after - before, *(tag for tag in gained if tag.startswith(LABEL_TAG))]
+                lost = [*before - after, *lost]
+            added += zip(repeat(entry.key), gained)
+            removed += zip(repeat(entry.key), lost)
         _ADD_TAG.run_many(self._write.db, added)
         _DROP_TAG.run_many(self._write.db, removed)
 

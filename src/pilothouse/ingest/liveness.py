@@ -97,7 +97,7 @@ def sweep(write: Write, *, judge: bool, overdue: Collection[tuple[int, int]]) ->
 def set_traces(write: Write, ledger: Ledger, ids: Collection[str], *, lost: bool) -> None:
     for entry in ledger.traces(ids).values() if ids else ():
         if entry.version:
-            mark_open_spans(write, entry.key, lost=lost)
+            mark_open_spans(write, entry, lost=lost)
             entry.heard_ns = max(entry.heard_ns, entry.tally.last_ns)
             entry.claimed_ns = 0 if lost else write.now_ns
             session = ledger.session(entry.session) if entry.session else None

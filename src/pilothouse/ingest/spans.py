@@ -19,6 +19,7 @@ from pilothouse.store.queries import blobs, blocks, spans
 from pilothouse.store.queries.blocks import Record, Signal
 from pilothouse.store.schema import logs
 from pilothouse.store.schema import spans as spans_table
+from pilothouse.store.state import Sums
 from pilothouse.store.writer import Write
 
 #: Spans of recent traces that stay resolved in memory, at about 700 bytes each.
@@ -83,15 +84,16 @@ class SpanWriter:
                 self._keep(key, entry.version, trace, reopened)
                 continue
             version, new = write.version, []
+            revision = _revision(version, len(trace))
             for row in changed:
                 if (index := row.record - first) >= 0:
                     owners[index] = key
                     new.append((row, records[index]))
-                    added.append(spans.to_values(key, row, version))
+                    added.append(spans.to_values(key, row, version, revision))
                 else:
-                    revised.append(spans.to_values(key, row, version))
+                    revised.append(spans.to_values(key, row, version, revision))
             if entry.tally.lost:
-                mark_open_spans(write, key, lost=False)
+                mark_open_spans(write, entry, lost=False)
             if trace_id in lifted:
                 blobs.save(write.db, key, lifted[trace_id])
             claimed = write.now_ns if watched else entry.claimed_ns or int(entry.tally.lost)
@@ -152,9 +154,15 @@ def _weight(trace: Trace) -> int:
     return len(trace) + 3
 
 
-def mark_open_spans(write: Write, trace: int, *, lost: bool) -> None:
+def _revision(version: int, span_count: int) -> int:
+    return version if span_count >= spans.LARGE else 0
+
+
+def mark_open_spans(write: Write, trace: TraceEntry, *, lost: bool) -> None:
     status = SpanStatus.LOST.value if lost else spans_table.c.own_status
-    write.db.execute(_OPEN_SPANS.values(status=status, version=write.version), {"of": trace})
+    revision = _revision(write.version, Sums(*trace.tally.sums).span_count)
+    marking = _OPEN_SPANS.values(status=status, version=write.version, revision=revision)
+    write.db.execute(marking, {"of": trace.key})
 
 
 def store_logs(write: Write, records: Sequence[JoinedLog]) -> None:
@@ -175,8 +183,7 @@ def store_logs(write: Write, records: Sequence[JoinedLog]) -> None:
         for trace_id in {log.trace_id for log in new.values()}:
             entry = entries[trace_id.hex()]
             entry.first_block, entry.last_block = entry.first_block or block, block
-            session = ledger.session(entry.session) if entry.session else None
-            ledger.place(entry, entry.tally, session)
+            ledger.touch(entry)
         ledger.save()
 
 

@@ -71,8 +71,8 @@ def _note_arrivals(tally: Tally, new: Sequence[Arrival]) -> None:
             kinds[row.own_agent] = row.agent_kind
         if origin is not seen:
             seen = origin
-            if not (known := _labels(origin)).items() <= tally.labels.items():
-                tally.labels = tally.labels | known
+            if not (known := _labels(origin)).keys() <= tally.labels.keys():
+                tally.labels = known | tally.labels  # Of several senders, the first counts.
         if row.benchmark_id:
             tally.labels = tally.labels | {"benchmark_id": row.benchmark_id}
     if kinds:

@@ -3,6 +3,7 @@
 These are stored as JSON. A new field needs a default, so that older rows still load.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from operator import add, sub
 from typing import Any, NamedTuple, Self
@@ -13,6 +14,7 @@ from pilothouse.model.session import SessionStatus
 
 #: The kind of a lane whose messages this server's own relay carries.
 RELAYED_PEER = "Relayed peer"
+LABEL_TAG = "label:"
 _AGENT_TAG = "agent:{}".format
 
 
@@ -33,6 +35,10 @@ class Sums(NamedTuple):
     cost_nano_usd: int = 0
     priced_calls: int = 0
     unpriced_calls: int = 0
+
+
+def label_tags(labels: Mapping[str, str]) -> list[str]:
+    return [f"{LABEL_TAG}{name}:{value}" for name, value in labels.items()]
 
 
 def _zeros() -> list[int]:
@@ -134,6 +140,8 @@ class SessionState(_Stored):
     held: bool = False
     cancelled_ns: int = 0
 
+    #: The labels that have had more than one value. `labels` and `run_labels` hold the latest.
+    varied: list[str] = field(default_factory=list)
     #: By client id.
     dropped: dict[str, int] = field(default_factory=dict)
 
@@ -144,6 +152,18 @@ class SessionState(_Stored):
     @property
     def all_labels(self) -> dict[str, str]:
         return self.labels | self.run_labels
+
+    @property
+    def shared_labels(self) -> dict[str, str]:
+        """Those that hold for the whole of it, its runs' first."""
+        ordered = self.run_labels | self.all_labels
+        return {name: value for name, value in ordered.items() if name not in self.varied}
+
+    def relabelled(self, known: dict[str, str], labels: dict[str, str]) -> dict[str, str]:
+        """`labels` or `run_labels`, with those of one more trace or run."""
+        differing = [name for name, value in labels.items() if known.get(name, value) != value]
+        self.varied = list(dict.fromkeys(self.varied + differing))
+        return known | labels
 
     @property
     def at_relay(self) -> bool:
@@ -167,8 +187,8 @@ class SessionState(_Stored):
         return SessionStatus.CANCELLED.value if self.cancelled_ns > self.active_ns else self.outcome
 
     def all_tags(self) -> set[str]:
-        labels = (f"label:{name}:{value}" for name, value in self.all_labels.items())
-        return {*self.tags, *map(_AGENT_TAG, self.lanes), *labels}
+        """Besides those of its labels, since it is found by every value that they have had."""
+        return {*self.tags, *map(_AGENT_TAG, self.lanes)}
 
     def update(self, old: Tally, new: Tally) -> list[str] | None:
         """Take in how a trace has changed.
@@ -200,7 +220,7 @@ class SessionState(_Stored):
             self.tags = [*self.tags, *tags]
             gained += tags
         if new.labels is not old.labels and not new.labels.items() <= self.labels.items():
-            self.labels, only_gained = self.labels | new.labels, False
+            self.labels = self.relabelled(self.labels, new.labels)
         return gained if only_gained else None
 
     def without_traces(self) -> "SessionState":

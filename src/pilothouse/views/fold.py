@@ -8,6 +8,7 @@ from pilothouse.model.drift import Severity
 from pilothouse.model.plan import ACTIVE
 from pilothouse.model.session import Session
 from pilothouse.model.v1.events_pb2 import ApprovalRequested, ApprovalResolved, Event
+from pilothouse.otlp.values import label
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +39,8 @@ class RunFold:
         self.last_sequence = -1
         self.started_ns = 0
         self.ended_ns = 0
+        #: As hex. It has a new one each time that it is resumed.
+        self.trace_ids: list[str] = []
         #: By task id: when it ran, and its latest progress report.
         self.stretches: dict[str, list[Stretch]] = {}
         self.details: dict[str, str] = {}
@@ -51,6 +54,10 @@ class RunFold:
     def title(self) -> str:
         goals = self.session.goals
         return goals[0].summary if goals else self.session.input
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {label(name): label(value) for name, value in self.session.labels.items()}
 
     def apply(self, event: Event) -> None:
         self.count += 1
@@ -78,6 +85,8 @@ class RunFold:
 
     def _note(self, kind: str, event: Event, now: int) -> None:
         match kind:
+            case "run_started" | "run_resumed" if trace_id := getattr(event, kind).trace_id:
+                self.trace_ids.append(trace_id[:16].hex())
             case "task_started" if (task_id := event.task_started.task_id) not in self._running:
                 self._running.add(task_id)
                 stretch = Stretch(event.task_started.agent, now)

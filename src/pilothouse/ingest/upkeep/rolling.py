@@ -1,33 +1,28 @@
 """Keeps the roll-ups, behind ingest.
 
 Each trace and run has a stored share of them, with a stamp of all that it was counted from. When
-the stamp no longer matches, it is counted afresh and the new share replaces the old. So spans
-that come twice, late or under another session need no handling of their own.
+the stamp no longer matches, the share is brought up to date. So spans that come twice, late or
+under another session need no handling of their own.
 """
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Callable
-from functools import partial
 from itertools import islice
 from operator import attrgetter
 
-from sqlalchemy import Connection, select, union_all
+from sqlalchemy import Connection, delete, select, union_all
 
-from pilothouse.ingest.folds import Folds
-from pilothouse.ingest.upkeep import shares as counting
+from pilothouse.ingest.upkeep.counting import ShareCounter
 from pilothouse.ingest.upkeep.pace import Pace
 from pilothouse.ingest.upkeep.stale import Part, StaleFinder
-from pilothouse.model.drift import Severity
-from pilothouse.model.v1.events_pb2 import DriftDetected
 from pilothouse.store import counters
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among, upsert
-from pilothouse.store.queries import rollups, scores, sightings
+from pilothouse.store.queries import rollups, sightings
 from pilothouse.store.queries.changes import changed_sessions
-from pilothouse.store.queries.rollups import Bucket, Cell, Share
-from pilothouse.store.schema import findings, runs, shares, traces
+from pilothouse.store.schema import runs, share_changes, shares, traces
 from pilothouse.store.state import SessionState, Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
@@ -35,17 +30,18 @@ from pilothouse.store.writer import Write
 #: One write takes about this many spans, or a share of that if anything may wait behind it.
 _STEP_SPANS, _STEP_PARTS = 2000, 250
 _IDLE_SECONDS = 0.5
-#: Once it has caught up, it rests this many times as long as it worked, which keeps a huge trace
-#: that is still growing from taking a core. During a burst of ingest it rests for the most.
+#: Once it has caught up, it rests this many times as long as it worked, so that each step takes
+#: in many changes. During a burst of ingest it rests for the most.
 _PATIENCE, _MAX_REST = 8, 5
 
-_SAVE = upsert(shares, update=["stamp", "data"])
+_SAVE, _RESTAMP = upsert(shares, update=["stamp", "data"]), upsert(shares, update=["stamp"])
+_ADD = upsert(share_changes)
 
 
 class Roller:
     def __init__(self, store: Store, pace: Pace) -> None:
         self._store, self._pace = store, pace
-        self._folds, self._records = Folds(keep_ended=False), counting.Records()
+        self._counter = ShareCounter()
         self._stale: deque[Part] = deque()
         self._finder, self._reached_end = StaleFinder(), True
         #: CPU seconds since it last caught up.
@@ -87,7 +83,7 @@ class Roller:
                 self._stale.popleft()
         else:  # Something was deleted or counted meanwhile.
             self._stale.clear()
-            self._goal, self._finder = self.position, StaleFinder()
+            self._goal, self._finder, self._counter = self.position, StaleFinder(), ShareCounter()
         if not self._stale:
             self.position = self._goal
 
@@ -114,42 +110,30 @@ class Roller:
         return parts
 
     def _count(self, db: Connection, parts: list[Part]) -> Callable[[Write], bool]:
-        new = {part.key: Share(part.labels) for part in parts}
-        by_trace = {part.key: part for part in parts if part.table is traces and part.stamp}
-        ended = counting.ended_spans(db, by_trace)
-        self._records.learn(db, ended.values())
-        for key, part in by_trace.items():
-            counting.count_spans(new[key], ended[key], self._records, as_task=not part.first_run_ns)
-        warnings = select(findings).where(findings.c.severity != Severity.INFO.value)
-        for row in db.execute(warnings.where(among(findings.c.trace, by_trace))):
-            if not 0 < by_trace[row.trace].first_run_ns <= row.raised_ns:
-                agent = DriftDetected.FromString(row.finding).agent
-                counting.count_drift(new[row.trace], agent, row.raised_ns)
-        for run in db.execute(select(runs).where(among(runs.c.key, new))).all():
-            with self._folds.of(db, run.key, run.event_count) as fold:
-                counting.count_run(new[run.key], fold, scores.of_run(db, run.key))
-        changes = rollups.difference(rollups.shares_of(db, new).values(), new.values())
-        rows = [(part.key, part.stamp, new[part.key].dump()) for part in parts]
-        return partial(_replace, _stamps(db, list(new)), rows, new, changes, self.position)
+        stamps = {part.key: part.stamp for part in parts}
+        before = _stamps(db, list(stamps))
+        new = self._counter.count(db, parts, before)
+        both = new.whole | new.further
+        changes = rollups.difference(rollups.shares_of(db, new.whole).values(), both.values())
+        packed, position = {key: share.dump() for key, share in both.items()}, self.position
 
+        def save(write: Write) -> bool:
+            """False, with nothing done, if it was worked out from what no longer holds."""
+            db = write.db
+            if len(before) < len(stamps) or _stamps(db, list(stamps)) != before:
+                return False
+            _SAVE.run_many(db, [(key, stamps[key], packed[key]) for key in new.whole])
+            db.execute(delete(share_changes).where(among(share_changes.c.trace, new.whole)))
+            sightings.replace(db, new.whole)
+            _RESTAMP.run_many(db, [(key, stamps[key], b"") for key in new.further])
+            grown = [key for key, share in new.further.items() if share.cells]
+            _ADD.run_many(db, [(write.new_key(), key, packed[key]) for key in grown])
+            sightings.add(db, new.further)
+            rollups.add(db, changes)
+            write.set(Counter.ROLLED_UP, position)
+            return True
 
-def _replace(
-    before: dict[int, str | None],
-    rows: list[tuple[int, str, bytes]],
-    new: dict[int, Share],
-    changes: dict[Bucket, Cell],
-    position: int,
-    write: Write,
-) -> bool:
-    """False, with nothing done, if the changes were worked out from what no longer holds."""
-    keys = [key for key, _, _ in rows]
-    if len(before) < len(keys) or _stamps(write.db, keys) != before:
-        return False
-    _SAVE.run_many(write.db, rows)
-    sightings.replace(write.db, new)
-    rollups.add(write.db, changes)
-    write.set(Counter.ROLLED_UP, position)
-    return True
+        return save
 
 
 def _stamps(db: Connection, keys: list[int]) -> dict[int, str | None]:

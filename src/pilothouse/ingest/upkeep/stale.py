@@ -1,7 +1,7 @@
 """Finds the traces and runs whose share of the roll-ups no longer matches its stamp."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
@@ -15,7 +15,7 @@ from pilothouse.store.dialect import among
 from pilothouse.store.schema import findings, runs, shares, task_scores, traces
 from pilothouse.store.state import SessionState
 
-#: A session is counted under this many of its labels, its runs' first.
+#: Each trace and run is counted under this many labels, those of runs first.
 MAX_LABELS = 32
 #: A session with this many traces is looked through only for what is new.
 _LONG, _REMEMBERED = 200, 1000
@@ -28,9 +28,16 @@ class Part:
     table: Table
     key: int
     stamp: str
+    #: Those that hold for all of its session.
     labels: dict[str, str]
     #: Of its session. 0 if that has no run.
     first_run_ns: int
+
+    def labelled(self, by_run: Mapping[str, str], by_sender: Mapping[str, str]) -> dict[str, str]:
+        """What it is counted under, given its own labels."""
+        values = {**by_sender, **self.labels, **by_run}
+        names = islice({**by_run, **self.labels, **by_sender}, MAX_LABELS)
+        return {name: values[name] for name in names}
 
 
 class _Look(NamedTuple):
@@ -66,7 +73,7 @@ class StaleFinder:
         contexts, whole, looks = {}, [], {}
         queries = [(runs, _RUNS.where(among(runs.c.session, states)))]
         for key, state in states.items():
-            labels = dict(islice((state.run_labels | state.all_labels).items(), MAX_LABELS))
+            labels = dict(islice(state.shared_labels.items(), MAX_LABELS))
             said = orjson.dumps([labels, state.first_run_ns])
             context = hashlib.blake2b(said, digest_size=8).hexdigest()
             contexts[key] = context, labels, state.first_run_ns

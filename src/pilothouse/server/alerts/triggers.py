@@ -8,7 +8,8 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 from sqlalchemy import Connection, Row, select
 
 from pilothouse.ingest.folds import Folds
-from pilothouse.ingest.upkeep.shares import ended_spans, error_text, first_failures
+from pilothouse.ingest.upkeep.ended import Counted, ended_spans
+from pilothouse.ingest.upkeep.records import error_text
 from pilothouse.model.drift import DriftKind, Severity
 from pilothouse.model.session import SessionStatus
 from pilothouse.model.text import duration
@@ -120,7 +121,7 @@ def _in_trace(db: Connection, trace: Row[Any], now_ns: int) -> Iterator[Occurren
         yield Occurrence(Trigger.LOST, "", now_ns, *_LOST, tally.lanes)
         return
     if tally.status == SessionStatus.FAILED:
-        failed = first_failures(ended_spans(db, [trace.key])[trace.key])
+        failed = Counted().take(ended_spans(db, [trace.key])[trace.key]).failures
         last = sorted(failed, key=lambda span: span.end_ns)[-1:]
         records = blocks.fetch(db, [span.record for span in last])
         why = "".join(error_text(Span.FromString(raw)) for _, (_, raw) in records)

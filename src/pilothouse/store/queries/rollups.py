@@ -14,7 +14,7 @@ from sqlalchemy import Connection, Select, bindparam, delete, func, select, unio
 from pilothouse.model.text import to_json
 from pilothouse.store.compression import compress, decompress
 from pilothouse.store.dialect import ByKeys, Statement, among, listed, upsert
-from pilothouse.store.schema import rollups, shares
+from pilothouse.store.schema import rollups, share_changes, shares
 
 Cell = dict[str, int]
 #: A minute since 1970, a dimension, and a name in it.
@@ -33,6 +33,9 @@ _c = rollups.c
 _SAVE = upsert(rollups, update=["weight", "cell"])
 _AT = [column == bindparam(column.name) for column in rollups.primary_key]
 _CELLS, _DROP = ByKeys(rollups), Statement(delete(rollups).where(*_AT))
+_CHANGES = Statement(
+    select(share_changes.c.trace, share_changes.c.data).where(among(share_changes.c.trace))
+)
 _SHARES = Statement(select(shares.c.owner, shares.c.data).where(among(shares.c.owner)))
 
 
@@ -52,6 +55,11 @@ class Share:
         self.labels = labels
         self.cells: defaultdict[Place, Cell] = defaultdict(dict)
 
+    def add(self, other: "Share", sign: int = 1) -> None:
+        for place, cell in other.cells.items():
+            if not any(merge(self.cells[place], cell, sign).values()):
+                del self.cells[place]
+
     def dump(self) -> bytes:
         return compress(to_json([self.labels, list(self.cells.items())]).encode())
 
@@ -64,7 +72,10 @@ class Share:
 
 
 def shares_of(db: Connection, owners: Iterable[int]) -> dict[int, Share]:
-    return {owner: Share.load(data) for owner, data in _SHARES.rows(db, listed(owners))}
+    found = {owner: Share.load(data) for owner, data in _SHARES.rows(db, listed(owners))}
+    for trace, data in _CHANGES.rows(db, listed(found)) if found else ():
+        found[trace].add(Share.load(data))
+    return found
 
 
 def difference(old: Iterable[Share], new: Iterable[Share]) -> dict[Bucket, Cell]:

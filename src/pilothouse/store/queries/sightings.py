@@ -20,6 +20,10 @@ _ADD = upsert(sightings)
 def replace(db: Connection, shares: Mapping[int, Share]) -> None:
     """Make them agree with these shares, which are by the keys of their owners."""
     db.execute(delete(sightings).where(among(sightings.c.trace, shares)))
+    add(db, shares)
+
+
+def add(db: Connection, shares: Mapping[int, Share]) -> None:
     rows = [
         (f"{dimension}:{name}", minute, owner)
         for owner, share in shares.items()

@@ -7,13 +7,20 @@ from sqlalchemy import (
     BindParameter,
     ColumnElement,
     Connection,
+    Executable,
+    FromClause,
     Row,
     Select,
+    Subquery,
+    and_,
     bindparam,
     case,
+    exists,
     func,
+    literal_column,
     or_,
     select,
+    union_all,
 )
 
 from pilothouse.model.spans import SpanKind, SpanStatus
@@ -22,9 +29,12 @@ from pilothouse.store.dialect import Statement, json_list, upsert
 from pilothouse.store.errors import Conflict, NotFound
 from pilothouse.store.schema import logs, spans, traces
 
+#: From this many spans on, a trace's changes are indexed, so that finding them reads no others.
+LARGE = 256
+
 #: Each takes what `to_values` gives. The second leaves the span's record as it is.
 SAVE = upsert(spans, update=[column.name for column in spans.c if not column.primary_key])
-REVISE = upsert(spans, update=["kind", "agent", "status", "counted", "version"])
+REVISE = upsert(spans, update=["kind", "agent", "status", "counted", "version", "revision"])
 
 _OF_TRACE = Statement(select(spans).where(spans.c.trace == bindparam("trace")))
 # The driver binds an exact str several times faster than an enum.
@@ -33,7 +43,7 @@ _KINDS = {kind.value: kind for kind in SpanKind}
 _STATUSES = {status.value: status for status in SpanStatus}
 
 
-def to_values(trace: int, row: SpanRow, version: int) -> tuple[object, ...]:
+def to_values(trace: int, row: SpanRow, version: int, revision: int) -> tuple[object, ...]:
     """In the table's order."""
     return (
         trace, row.span_id.hex(), row.parent_id.hex(), row.name, _TEXT[row.kind], row.agent,
@@ -41,7 +51,7 @@ def to_values(trace: int, row: SpanRow, version: int) -> tuple[object, ...]:
         row.handoff_to, row.model, row.provider, row.run_id, row.benchmark_id, +row.counted,
         row.input_tokens, row.output_tokens, row.cache_read_tokens, row.cache_write_tokens,
         -1.0 if row.cost_usd is None else row.cost_usd, _TEXT[row.own_kind], row.own_agent,
-        _TEXT[row.own_status], row.session, row.service, row.delegate, row.flags,
+        _TEXT[row.own_status], row.session, row.service, row.delegate, row.flags, revision,
     )  # fmt: skip
 
 
@@ -50,7 +60,7 @@ def of_trace(db: Connection, trace: int, trace_id: bytes) -> Iterator[SpanRow]:
     for (
         _, span_id, parent_id, name, _, _, _, start_ns, end_ns, _, _, task_id, handoff_to, model,
         provider, run_id, benchmark_id, _, tokens_in, tokens_out, cache_read, cache_write, cost,
-        kind, agent, status, session, service, delegate, flags,
+        kind, agent, status, session, service, delegate, flags, _,
     ) in _OF_TRACE.rows(db, trace):  # fmt: skip
         yield SpanRow(
             trace_id, bytes.fromhex(span_id), bytes.fromhex(parent_id), start_ns, end_ns,
@@ -64,6 +74,12 @@ def of_session(session: int | ColumnElement[int], *columns: Any) -> Select[Any]:
     """These columns of `spans` and `traces`, for every span of the session with this key."""
     joined = traces.join(spans, spans.c.trace == traces.c.key)
     return select(*columns).select_from(joined).where(traces.c.session == session)
+
+
+def revised(rows: FromClause, after: ColumnElement[int]) -> ColumnElement[bool]:
+    """These rows of `spans` have changed since a version at which their trace was `LARGE`."""
+    # The index is used only by a query that repeats its condition to the letter.
+    return and_(rows.c.revision > literal_column("0"), rows.c.revision > after)
 
 
 def find(db: Connection, trace: int, span_id: str) -> Row[Any] | None:
@@ -105,11 +121,28 @@ _COLUMNS = {
     ),
 }
 _cursor: BindParameter[int] = bindparam("cursor")
-_TIMELINE = of_session(
-    bindparam("session"),
-    func.count(),
-    *(json_list(column) for column in _COLUMNS.values()),
-).where(traces.c.version > _cursor, or_(spans.c.version > _cursor, traces.c.joined > _cursor))
+_CHANGED = of_session(
+    bindparam("session"), *(column.label(name) for name, column in _COLUMNS.items())
+).where(traces.c.version > _cursor)
+_SCANNED = _CHANGED.where(or_(spans.c.version > _cursor, traces.c.joined > _cursor))
+_older = spans.alias()
+_WAS_LARGE = (traces.c.joined <= _cursor) & exists().where(
+    _older.c.trace == traces.c.key,
+    revised(_older, literal_column("0")),
+    _older.c.revision <= _cursor,
+)
+
+
+def _as_lists(rows: Subquery) -> Executable:
+    return select(func.count(), *map(json_list, rows.c))
+
+
+_TIMELINE = _as_lists(_SCANNED.subquery())
+_CHANGES = _as_lists(
+    union_all(
+        _SCANNED.where(~_WAS_LARGE), _CHANGED.where(_WAS_LARGE, revised(spans, _cursor))
+    ).subquery()
+)
 _TRACE_IDS = select(json_list(traces.c.key), json_list(traces.c.id)).where(
     traces.c.session == bindparam("session"), traces.c.version > _cursor
 )
@@ -125,6 +158,6 @@ def timeline(
     """
     values = {"session": session, "cursor": cursor, "origin": origin_ns}
     columns: list[str]
-    count, *columns = db.execute(_TIMELINE, values).one()
+    count, *columns = db.execute(_CHANGES if cursor else _TIMELINE, values).one()
     keys, ids = db.execute(_TRACE_IDS, values).one()
     return count, dict(zip(_COLUMNS, columns, strict=True)), (keys, ids)

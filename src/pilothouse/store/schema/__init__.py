@@ -14,6 +14,7 @@ from pilothouse.store.schema.insights import (
     deliveries,
     destinations,
     rollups,
+    share_changes,
     shares,
     sightings,
 )
@@ -28,7 +29,14 @@ from pilothouse.store.schema.reviewing import (
     profiles,
     task_scores,
 )
-from pilothouse.store.schema.steering import approvals, controls, events, receipts, runs
+from pilothouse.store.schema.steering import (
+    approvals,
+    controls,
+    events,
+    receipts,
+    runs,
+    trace_labels,
+)
 from pilothouse.store.schema.telemetry import (
     blob_uses,
     blobs,
@@ -46,6 +54,6 @@ __all__ = [
     "blobs", "blocks", "controls", "counters", "deliveries", "destinations", "dismissals",
     "erasures", "events", "findings", "guesses", "journal", "launches", "letters", "logs", "marks",
     "metadata", "notes", "notices", "peer_tasks", "peers", "profiles", "receipts", "relay_cancels",
-    "rollups", "runs", "sessions", "shares", "sightings", "sign_ins", "spans", "tags",
-    "task_scores", "tokens", "traces", "turns",
+    "rollups", "runs", "sessions", "share_changes", "shares", "sightings", "sign_ins", "spans",
+    "tags", "task_scores", "tokens", "trace_labels", "traces", "turns",
 ]  # fmt: skip

@@ -33,5 +33,5 @@ def numbers(*names: str) -> list[Column[int]]:
     return [Column(name, Whole, nullable=False, server_default="0") for name in names]
 
 
-def partial_index(name: str, column: str, where: str) -> Index:
-    return Index(name, column, sqlite_where=text(where), postgresql_where=text(where))
+def partial_index(name: str, *columns: str, where: str) -> Index:
+    return Index(name, *columns, sqlite_where=text(where), postgresql_where=text(where))

@@ -41,6 +41,16 @@ shares = Table(
     *required(LargeBinary, "data"),
 )
 
+#: What a large trace has added to its share since that was counted whole, as further shares.
+share_changes = Table(
+    "share_changes",
+    metadata,
+    key(),
+    *numbers("trace"),
+    *required(LargeBinary, "data"),
+    Index("share_changes_by_trace", "trace"),
+)
+
 sightings = Table(
     "sightings",
     metadata,
@@ -86,5 +96,5 @@ deliveries = Table(
     *numbers("batch", "destination", "attempts", "due_ns"),
     *required(Words, "id", "name", "state", "detail"),
     PrimaryKeyConstraint("batch", "destination"),
-    partial_index("deliveries_due", "due_ns", "state = 'pending'"),
+    partial_index("deliveries_due", "due_ns", where="state = 'pending'"),
 )

@@ -37,7 +37,7 @@ peer_tasks = Table(
     *required(Words, "peer", "id", "sender", "owner", "context_id", "state"),
     *numbers("legacy", "changed_ns"),
     PrimaryKeyConstraint("peer", "id"),
-    partial_index("peer_tasks_open", "context_id", OPEN_TASK),
+    partial_index("peer_tasks_open", "context_id", where=OPEN_TASK),
     sqlite_with_rowid=False,
 )
 
@@ -51,5 +51,5 @@ relay_cancels = Table(
     *numbers("version", "last_run", "due_ns"),
     # The rows of `peer_tasks` that were open when it was ordered, as JSON.
     *required(LargeBinary, "tasks"),
-    partial_index("relay_cancels_due", "due_ns", "due_ns > 0"),
+    partial_index("relay_cancels_due", "due_ns", where="due_ns > 0"),
 )

@@ -31,7 +31,17 @@ runs = Table(
     # Whose credentials its first event came with. No others may add to it or get its controls.
     Column("sender", Words, nullable=False, server_default=""),
     Index("runs_by_session", "session", "started_ns", "key"),
-    partial_index("runs_watched", "claimed_ns", "claimed_ns > 0"),
+    partial_index("runs_watched", "claimed_ns", where="claimed_ns > 0"),
+)
+
+#: The labels of a run, as JSON, for each trace that it has made. That trace may not have come.
+trace_labels = Table(
+    "trace_labels",
+    metadata,
+    Column("trace_id", Words, primary_key=True),
+    *numbers("run"),
+    *required(Words, "labels"),
+    Index("trace_labels_by_run", "run"),
 )
 
 events = Table(
@@ -69,7 +79,7 @@ receipts = Table(
     # How far it has come: see `Stage`.
     *numbers("stage"),
     PrimaryKeyConstraint("control", "run"),
-    partial_index("receipts_open", "run", "stage < 2"),
+    partial_index("receipts_open", "run", where="stage < 2"),
 )
 
 approvals = Table(

@@ -67,7 +67,7 @@ traces = Table(
     # A `Tally`, as JSON.
     *required(LargeBinary, "tally"),
     Index("traces_by_session", "session", "version"),
-    partial_index("traces_watched", "claimed_ns", "claimed_ns > 0"),
+    partial_index("traces_watched", "claimed_ns", where="claimed_ns > 0"),
 )
 
 #: One `SpanRow` for each span, with ids as hex. Its payloads are in `blocks`, at `record`.
@@ -85,8 +85,11 @@ spans = Table(
     # What the span says of itself, from which its trace is resolved again.
     *required(Words, "own_kind", "own_agent", "own_status", "own_session", "service", "delegate"),
     *numbers("flags"),
+    # Its `version` again, if its trace was large by then. Otherwise 0, which needs no index.
+    *numbers("revision"),
     # With a row id, new rows share pages, so a commit writes a fifth as many.
     PrimaryKeyConstraint("trace", "span_id"),
+    partial_index("spans_by_revision", "trace", "revision", where="revision > 0"),
 )
 
 #: Where to find the log records that hold a span's content.

@@ -376,6 +376,14 @@ def upgrade() -> None:
     op.create_index("sessions_by_version", "sessions", ["version"])
     op.create_index("sessions_in_order", "sessions", ["attention", "active_ns", "key"])
     op.create_table(
+        "share_changes",
+        sa.Column("key", WHOLE, autoincrement=False, nullable=False),
+        _number("trace"),
+        sa.Column("data", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index("share_changes_by_trace", "share_changes", ["trace"])
+    op.create_table(
         "shares",
         sa.Column("owner", WHOLE, autoincrement=False, nullable=False),
         _text("stamp"),
@@ -444,7 +452,15 @@ def upgrade() -> None:
         _text("service"),
         _text("delegate"),
         _number("flags"),
+        _number("revision"),
         sa.PrimaryKeyConstraint("trace", "span_id"),
+    )
+    op.create_index(
+        "spans_by_revision",
+        "spans",
+        ["trace", "revision"],
+        sqlite_where=sa.text("revision > 0"),
+        postgresql_where=sa.text("revision > 0"),
     )
     op.create_table(
         "tags",
@@ -474,6 +490,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("tokens_by_name", "tokens", ["account", "name"], unique=True)
+    op.create_table(
+        "trace_labels",
+        _text("trace_id"),
+        _number("run"),
+        _text("labels"),
+        sa.PrimaryKeyConstraint("trace_id"),
+    )
+    op.create_index("trace_labels_by_run", "trace_labels", ["run"])
     op.create_table(
         "traces",
         sa.Column("key", WHOLE, autoincrement=False, nullable=False),
