@@ -30,6 +30,7 @@ from tests.support.traces import request
 TARGET = 15
 _MORE = 20
 _TRICKLE = f"{_MORE} more, live"
+_PROTOBUF = "application/x-protobuf"
 _IDLE = "/api/v1/insights?since=2000-01-01&until=2000-01-02"
 
 Payload = dict[str, Any]
@@ -119,12 +120,13 @@ def deep_trace(trial: Trial) -> None:
     trial.read("timeline", "graph", "sequence", "log", "export")
 
 
-def many_traces(trial: Trial) -> None:
-    def apart(span: Span) -> Span:
-        span.trace_id = span.trace_id[:8] + span.span_id
-        return span
+def _apart(span: Span) -> Span:
+    span.trace_id = span.trace_id[:8] + span.span_id
+    return span
 
-    trial.store(map(apart, tool_calls(trial.session)))
+
+def many_traces(trial: Trial) -> None:
+    trial.store(map(_apart, tool_calls(trial.session)))
     trial.read("timeline", "interventions", "findings", "notes")
 
 
@@ -138,7 +140,19 @@ def many_agents(trial: Trial) -> None:
 def live_trace(trial: Trial) -> None:
     spans = tool_calls(trial.session)
     trial.store(itertools.chain([step(trial.session, 2**40, "run", 0, None, kind="agent")], spans))
-    trial.trickle("/v1/traces", map(request, spans), "application/x-protobuf")
+    trial.trickle("/v1/traces", map(request, spans), _PROTOBUF)
+
+
+def labelled_turns(trial: Trial) -> None:
+    def turn(span: Span) -> bytes:
+        return request(_apart(span), resource={"turn": span.span_id.hex()})
+
+    turns = map(turn, tool_calls(trial.session))
+    for _ in range(trial.size // 50):  # Requests that are put end to end make one.
+        body = b"".join(itertools.islice(turns, 50))
+        trial.server.fetch("/v1/traces", body, **{"Content-Type": _PROTOBUF})
+    trial.settle()
+    trial.trickle("/v1/traces", turns, _PROTOBUF)
 
 
 def many_runs(trial: Trial) -> None:
@@ -199,6 +213,7 @@ SHAPES = {
     many_approvals: 200,
     live_plan: 500,
     live_trace: 3000,
+    labelled_turns: 300,
     long_queue: 50,
 }
 

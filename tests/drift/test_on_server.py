@@ -103,6 +103,14 @@ def test_the_order_of_arrival_makes_no_difference(server, seed):
     until(lambda: summary(server, trace.session) == [("tool_loop", "clerk", 4)])
 
 
+def test_a_loop_is_found_at_the_end_of_a_large_trace_that_is_still_growing(server):
+    trace = Trace("large")
+    send(server, *trace.work(300))
+    for _ in range(4):
+        send(server, trace.call())
+    assert summary(server, "large") == [("tool_loop", "shop", 4)]
+
+
 def test_a_finding_is_withdrawn_when_the_calls_prove_to_be_different_agents(server):
     trace = Trace("workers")
     workers = [trace.span(_agent(f"worker{n}")) for n in range(3)]

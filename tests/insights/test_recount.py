@@ -2,6 +2,7 @@
 
 import json
 import math
+import random
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
@@ -142,9 +143,30 @@ def check(figures, rows, times, summed_up):
             assert found == pytest.approx(exact, rel=0.02, abs=0.001)
 
 
+def growing(seed):
+    """One trace, counted after each span. Few kinds of span, so that they bear on each other."""
+    dice, steps = random.Random(seed), []
+    roles = [{}, ROLES[3], dice.choice([ROLES[5], ROLES[6]]), dice.choice(ROLES)]
+    errors = dice.choice([[None], [None, "no disk"]])
+    for number in dice.sample(range(1, 9), 8):
+        attrs = dice.choice(roles) | dice.choice([{}, {"gen_ai.agent.name": "ann"}])
+        made = span(number, dice.randrange(number), attrs, error=dice.choice(errors))
+        steps += [request(made, resource={"prompt": "A"}), "count"]
+    return steps
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_trace_that_is_counted_as_it_grows_equals_a_recount(store, seed):
+    check_after(store, growing(seed), {FIRST, FIRST + 1})
+
+
 @settings(max_examples=60)
 @given(history=histories(), edges=st.sets(st.sampled_from(MINUTES), min_size=2, max_size=2))
 def test_roll_ups_equal_a_recount(store, history, edges):
+    check_after(store, history, edges)
+
+
+def check_after(store, history, edges):
     delete(store)
     roller = Roller(store, Pace())
     for step in history:

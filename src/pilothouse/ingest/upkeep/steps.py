@@ -44,21 +44,26 @@ class Ended(NamedTuple):
 
 
 KINDS = (SpanKind.LLM.value, SpanKind.TOOL.value, SpanKind.HANDOFF.value)
-_ENDED = Statement(
-    select(*(table.c[name] for name in Ended._fields)).where(
-        table.c.trace == bindparam("trace"),
-        table.c.record <= bindparam("until"),
-        or_(table.c.record > bindparam("record"), table.c.version > bindparam("version")),
-    )
+_QUERY = select(*(table.c[name] for name in Ended._fields)).where(
+    table.c.trace == bindparam("trace"),
+    table.c.record <= bindparam("until"),
+    or_(table.c.record > bindparam("record"), table.c.version > bindparam("version")),
 )
+_ENDED = Statement(_QUERY)
+_ENDED_SINCE = Statement(_QUERY.where(spans.revised(table, bindparam("since"))))
 _LOGS = Statement(select(logs.c.record).where(logs.c.trace == bindparam("trace")))
 
 
 def ended(
-    db: Connection, trace: int, until: int, *, record: int = 0, version: int = 0
+    db: Connection, trace: int, until: int, record: int = 0, version: int = 0, since: int = 0
 ) -> list[Ended]:
-    """The steps up to record `until` that came after `record`, or were revised after `version`."""
-    rows = map(Ended._make, _ENDED.rows(db, trace, until, record, version))
+    """The steps up to record `until` that came after `record`, or were revised after `version`.
+
+    `since` is a version at which the trace was large and had none of these, if one is known.
+    """
+    bounds = trace, until, record, version
+    found = _ENDED_SINCE.rows(db, *bounds, since) if since else _ENDED.rows(db, *bounds)
+    rows = map(Ended._make, found)
     return sorted(
         row
         for row in rows

@@ -22,8 +22,9 @@ from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import among
 from pilothouse.store.queries import drift
 from pilothouse.store.queries.blocks import Block, Signal
+from pilothouse.store.queries.spans import LARGE
 from pilothouse.store.schema import runs, spans, traces
-from pilothouse.store.state import Tally
+from pilothouse.store.state import Sums, Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
@@ -59,6 +60,8 @@ class _Watch:
     steps: int = _LEAST_STEPS
     seconds: float = 0.0
     running: bool = True
+    #: The last version at which the trace was large, and all of it had been read.
+    level_at: int = 0
     #: When to start again, because what it has seen was out of order or has been revised.
     reread_at: float | None = None
     #: By the monitor's id for each.
@@ -122,6 +125,8 @@ class Watcher:
             made = steps.steps(db, row.key, new, at_hand)
             _feed(watch, zip(new, made, strict=True), row.id, change)
             watch.record, watch.version = until, row.version
+            if row.last_block <= until and Sums(*tally.sums).span_count >= LARGE:
+                watch.level_at = row.version
             watch.seconds += time.thread_time() - started
             if tally.stalled and not _has(db, row.key, _stall_name(row)):
                 change.resumed_ns = time.time_ns()
@@ -149,7 +154,7 @@ class Watcher:
     ) -> tuple[_Watch, list[steps.Ended]]:
         """A watch and the steps to feed it. It is put back only once its findings are stored."""
         if watch := self._watches.pop(trace, None):
-            new = steps.ended(db, trace, until, record=watch.record, version=watch.version)
+            new = steps.ended(db, trace, until, watch.record, watch.version, watch.level_at)
             following = [s for s in new if s.record > watch.record and s.end_ns >= watch.end_ns]
             if len(following) == len(new) and watch.profile == profile and not relogged:
                 return watch, new

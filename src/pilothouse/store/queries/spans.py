@@ -79,7 +79,7 @@ def of_session(session: int | ColumnElement[int], *columns: Any) -> Select[Any]:
 def revised(rows: FromClause, after: ColumnElement[int]) -> ColumnElement[bool]:
     """These rows of `spans` have changed since a version at which their trace was `LARGE`."""
     # The index is used only by a query that repeats its condition to the letter.
-    return and_(rows.c.revision > literal_column("0"), rows.c.revision > after)
+    return and_(rows.c.revision != literal_column("0"), rows.c.revision > after)
 
 
 def find(db: Connection, trace: int, span_id: str) -> Row[Any] | None:

@@ -89,7 +89,7 @@ spans = Table(
     *numbers("revision"),
     # With a row id, new rows share pages, so a commit writes a fifth as many.
     PrimaryKeyConstraint("trace", "span_id"),
-    partial_index("spans_by_revision", "trace", "revision", where="revision > 0"),
+    partial_index("spans_by_revision", "trace", "revision", where="revision <> 0"),
 )
 
 #: Where to find the log records that hold a span's content.

@@ -459,8 +459,8 @@ def upgrade() -> None:
         "spans_by_revision",
         "spans",
         ["trace", "revision"],
-        sqlite_where=sa.text("revision > 0"),
-        postgresql_where=sa.text("revision > 0"),
+        sqlite_where=sa.text("revision <> 0"),
+        postgresql_where=sa.text("revision <> 0"),
     )
     op.create_table(
         "tags",
