@@ -14,6 +14,7 @@ from sqlalchemy import (
     Table,
     Text,
     bindparam,
+    literal_column,
     select,
 )
 from sqlalchemy.dialects import sqlite
@@ -131,6 +132,11 @@ def among(column: ColumnElement[Any], values: Iterable[str | int] = ()) -> Colum
     A `Statement` is given them when it is run, by `listed`.
     """
     return _Among(column, bindparam(None, listed(values), Text)).as_comparison(1, 2)
+
+
+def any_row(*conditions: ColumnElement[bool]) -> ColumnElement[bool]:
+    """A correlated `EXISTS` that stops at its first row, as one in PostgreSQL may not."""
+    return select(literal_column("1")).where(*conditions).limit(1).scalar_subquery().is_not(None)
 
 
 def json_list(column: ColumnElement[Any]) -> ColumnElement[str]:

@@ -38,9 +38,7 @@ class Ended(NamedTuple):
 
 _ALL = select(*(spans.c[name] for name in Ended._fields)).where(text("end_ns > 0"))
 _ENDED = Statement(_ALL.where(among(spans.c.trace)))
-_REVISED = Statement(
-    _ALL.where(spans.c.trace == bindparam("trace"), revised(spans, bindparam("after")))
-)
+_REVISED = Statement(_ALL.where(spans.c.trace == bindparam("trace"), revised(bindparam("after"))))
 
 
 def ended_spans(db: Connection, traces: Iterable[int]) -> dict[int, list[Ended]]:

@@ -50,7 +50,7 @@ _QUERY = select(*(table.c[name] for name in Ended._fields)).where(
     or_(table.c.record > bindparam("record"), table.c.version > bindparam("version")),
 )
 _ENDED = Statement(_QUERY)
-_ENDED_SINCE = Statement(_QUERY.where(spans.revised(table, bindparam("since"))))
+_ENDED_SINCE = Statement(_QUERY.where(spans.revised(bindparam("since"))))
 _LOGS = Statement(select(logs.c.record).where(logs.c.trace == bindparam("trace")))
 
 

@@ -19,7 +19,7 @@ from pilothouse.model.session import SessionStatus
 from pilothouse.model.spans import SpanKind
 from pilothouse.store import counters, schema
 from pilothouse.store.counters import Counter
-from pilothouse.store.dialect import among
+from pilothouse.store.dialect import among, any_row
 from pilothouse.store.queries import drift
 from pilothouse.store.queries.blocks import Block, Signal
 from pilothouse.store.queries.spans import LARGE
@@ -43,8 +43,8 @@ _UNGATED = select(traces).where(
 )
 #: Any other trace has nothing for the detectors to read or take back.
 _TELLING = or_(
-    exists().where(spans.c.trace == traces.c.key, spans.c.kind.in_(steps.KINDS)),
-    exists().where(schema.findings.c.trace == traces.c.key),
+    any_row(spans.c.trace == traces.c.key, spans.c.kind.in_(steps.KINDS)),
+    any_row(schema.findings.c.trace == traces.c.key),
 )
 
 

@@ -12,10 +12,8 @@ from sqlalchemy import (
     Row,
     Select,
     Subquery,
-    and_,
     bindparam,
     case,
-    exists,
     func,
     literal_column,
     or_,
@@ -25,7 +23,7 @@ from sqlalchemy import (
 
 from pilothouse.model.spans import SpanKind, SpanStatus
 from pilothouse.otlp.rows import SpanRow
-from pilothouse.store.dialect import Statement, json_list, upsert
+from pilothouse.store.dialect import Statement, any_row, json_list, upsert
 from pilothouse.store.errors import Conflict, NotFound
 from pilothouse.store.schema import logs, spans, traces
 
@@ -76,10 +74,14 @@ def of_session(session: int | ColumnElement[int], *columns: Any) -> Select[Any]:
     return select(*columns).select_from(joined).where(traces.c.session == session)
 
 
-def revised(rows: FromClause, after: ColumnElement[int]) -> ColumnElement[bool]:
-    """These rows of `spans` have changed since a version at which their trace was `LARGE`."""
-    # The index is used only by a query that repeats its condition to the letter.
-    return and_(rows.c.revision != literal_column("0"), rows.c.revision > after)
+def revised(after: ColumnElement[int]) -> ColumnElement[bool]:
+    """The span has changed since a version at which its trace was `LARGE`."""
+    return _indexed(spans) & (spans.c.revision > after)
+
+
+def _indexed(rows: FromClause) -> ColumnElement[bool]:
+    """The index is used only by a query that repeats its condition to the letter."""
+    return rows.c.revision != literal_column("0")
 
 
 def find(db: Connection, trace: int, span_id: str) -> Row[Any] | None:
@@ -126,10 +128,8 @@ _CHANGED = of_session(
 ).where(traces.c.version > _cursor)
 _SCANNED = _CHANGED.where(or_(spans.c.version > _cursor, traces.c.joined > _cursor))
 _older = spans.alias()
-_WAS_LARGE = (traces.c.joined <= _cursor) & exists().where(
-    _older.c.trace == traces.c.key,
-    revised(_older, literal_column("0")),
-    _older.c.revision <= _cursor,
+_WAS_LARGE = (traces.c.joined <= _cursor) & any_row(
+    _older.c.trace == traces.c.key, _indexed(_older), _older.c.revision <= _cursor
 )
 
 
@@ -139,9 +139,7 @@ def _as_lists(rows: Subquery) -> Executable:
 
 _TIMELINE = _as_lists(_SCANNED.subquery())
 _CHANGES = _as_lists(
-    union_all(
-        _SCANNED.where(~_WAS_LARGE), _CHANGED.where(_WAS_LARGE, revised(spans, _cursor))
-    ).subquery()
+    union_all(_SCANNED.where(~_WAS_LARGE), _CHANGED.where(_WAS_LARGE, revised(_cursor))).subquery()
 )
 _TRACE_IDS = select(json_list(traces.c.key), json_list(traces.c.id)).where(
     traces.c.session == bindparam("session"), traces.c.version > _cursor
