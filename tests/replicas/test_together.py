@@ -188,3 +188,19 @@ def test_sign_ins_tokens_and_their_limits_hold_on_every_replica(start, postgres,
 
         tries = [sign_in(balancer, "ada", "wrong").status for _ in range(PER_PAIR + 2)]
         assert tries == [401] * PER_PAIR + [429] * 2
+
+
+def test_a_replica_that_masks_less_than_a_running_one_does_not_start(start, postgres):
+    url, strict = postgres.database(), ["--mask", "hunter[2]", "--no-content"]
+    [first] = start(url, 1, *strict)
+    until(lambda: sql(url, "SELECT 1 FROM notices WHERE topic = 'masks'"))
+    assert b"hunter" not in b"".join(first.stored().values())
+    with pytest.raises(AssertionError, match="has --no-content that this one lacks"):
+        start(url, 1, *strict[:2])
+    with pytest.raises(AssertionError, match="has a --mask that this one lacks"):
+        start(url, 1, "--mask", "other", "--no-content")
+    [stricter] = start(url, 1, "--mask", "other", *strict)
+    first.stop()
+    stricter.stop()
+    [plain] = start(url, 1)
+    assert plain.sessions() == []

@@ -1,16 +1,16 @@
 """What only one replica knows, such as who is connected to it, posted for the others to read.
 
-A notice is renewed while its replica lives, and runs out soon after. Nothing depends on one but
-what people are shown.
+A notice is renewed while its replica lives, and runs out soon after. No run depends on one.
 """
 
+import asyncio
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import orjson
-from sqlalchemy import Connection, delete, select
+from sqlalchemy import delete, select
 
 from pilothouse.model.ids import new_id
 from pilothouse.store.dialect import upsert
@@ -19,7 +19,7 @@ from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
 STEP_SECONDS = 0.5
-_RENEW_SECONDS, _LIFE_SECONDS = 3, 10
+_RENEW_SECONDS, LIFE_SECONDS = 3, 10
 _EMPTY = b"[]"
 _POST = upsert(notices, update=["expires_ns", "data"])
 
@@ -37,9 +37,19 @@ class Notices:
 
     async def gather(self, topic: str) -> list[Any]:
         """This replica's items as they are now, then those of the others."""
-        of_others = partial(self._of_others, topic=topic)
-        others = await self._store.read(of_others) if self._store.shared else []
+        others = await asyncio.to_thread(self.of_others, topic) if self._store.shared else []
         return [*orjson.loads(orjson.dumps(self._sources[topic]())), *others]
+
+    def of_others(self, topic: str) -> list[Any]:
+        """It blocks, so keep it off the event loop."""
+        query = select(notices.c.data).where(
+            notices.c.topic == topic,
+            notices.c.replica != self._replica,
+            notices.c.expires_ns > time.time_ns(),
+        )
+        with self._store.snapshot() as db:
+            posted = db.scalars(query.order_by(notices.c.replica))
+            return [item for data in posted for item in orjson.loads(data)]
 
     async def step(self) -> None:
         now, due = time.monotonic(), {}
@@ -58,15 +68,6 @@ class Notices:
 
     def _save(self, write: Write, due: dict[str, bytes]) -> None:
         write.db.execute(delete(notices).where(notices.c.expires_ns < write.now_ns))
-        expires_ns = write.now_ns + _LIFE_SECONDS * 10**9
+        expires_ns = write.now_ns + LIFE_SECONDS * 10**9
         rows = [(self._replica, topic, expires_ns, data) for topic, data in due.items()]
         _POST.run_many(write.db, rows)
-
-    def _of_others(self, db: Connection, topic: str) -> list[Any]:
-        query = select(notices.c.data).where(
-            notices.c.topic == topic,
-            notices.c.replica != self._replica,
-            notices.c.expires_ns > time.time_ns(),
-        )
-        posted = db.scalars(query.order_by(notices.c.replica))
-        return [item for data in posted for item in orjson.loads(data)]

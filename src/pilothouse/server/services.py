@@ -23,6 +23,7 @@ from pilothouse.server.changes import Changes
 from pilothouse.server.launches.roster import observed
 from pilothouse.server.launches.service import Launches
 from pilothouse.server.live import Live
+from pilothouse.server.masks import agree_on_masks
 from pilothouse.server.notices import STEP_SECONDS, Notices
 from pilothouse.server.reads import Reads
 from pilothouse.server.relay.mounted import MountedRelay
@@ -43,12 +44,16 @@ class Services:
         self.settings = settings
         self.store = store = Store(settings.database)
         self.keyring, self.passwords = Keyring(store), Passwords(store)
-        if settings.shared and not self.keyring.has_accounts:
+        self.changes, self.notices = Changes(store), Notices(store)
+        try:
+            if settings.shared and not self.keyring.has_accounts:
+                raise CannotOpen(_needs_account(settings))
+            agree_on_masks(settings, self.notices)
+        except CannotOpen:
             store.close()
-            raise CannotOpen(_needs_account(settings))
+            raise
         self.intake = Intake(store, masker, Prices(settings.prices))
         self.reads = Reads(Folds())
-        self.changes, self.notices = Changes(store), Notices(store)
         self.agents = Agents(store, self.intake)
         self.intake.steerable = lambda: any(each.run_ids for each in [*self.agents.connections])
         self.launches = Launches(settings, store, self.intake, self.agents, self.changes)
