@@ -16,7 +16,8 @@ DEFAULT_SERVER = "127.0.0.1:7531"
 class ClientConfig:
     """Where telemetry goes, and what it may hold. Raises `UsageError` for a bad value."""
 
-    #: host:port, or an http(s), ws(s) or grpc(s) URL.
+    #: host:port, or an http(s), ws(s) or grpc(s) URL. gRPC needs the `grpc` extra, and does not
+    #: survive `fork`. Proxy variables apply, except to loopback.
     server_addr: str = DEFAULT_SERVER
     _: KW_ONLY
     token: str | None = field(default=None, repr=False)

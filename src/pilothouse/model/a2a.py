@@ -40,6 +40,8 @@ ASKING_STATES = ("input-required", "auth-required")
 
 
 class Failure(StrEnum):
+    """Why an exchange failed. The relay's errors give it in `data[FAILURE_CLASS]`."""
+
     TOPOLOGY = "topology_violation"
     NOT_OWNER = "not_owner"
     NOT_FOUND = "peer_404"

@@ -90,7 +90,7 @@ class ControlMessage:
     finding_id: str = ""
     #: APPROVE and REJECT: the request being answered.
     approval_id: str = ""
-    #: APPROVE of a tool: the fields to change.
+    #: APPROVE of a tool: the fields to change. Each must keep its type.
     arguments: Mapping[str, Any] | None = None
     #: APPROVE of a question.
     answer: str = ""

@@ -1,4 +1,5 @@
-"""What a model call costs."""
+"""What a model call costs. The list's audio, image, search, batch and one-hour cache rates are
+not used."""
 
 import re
 import time

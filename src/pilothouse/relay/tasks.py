@@ -1,4 +1,7 @@
-"""Whose each remote task is. A task that is not known is nobody's."""
+"""Whose each remote task is. A task that is not known is nobody's.
+
+A peer reads only its own tasks, of the latest `MAX_TASKS`.
+"""
 
 from collections import OrderedDict
 from collections.abc import Collection

@@ -28,7 +28,10 @@ _OK = SpanStatus.OK
 
 
 class GatedCall:
-    """One call, from its admission to its end. `with` and `async with` both work."""
+    """One call, from its admission to its end. `with` and `async with` both work.
+
+    From a pair of hooks, use `start` and `end`.
+    """
 
     kind: ClassVar = SpanKind.OTHER
     _input_key: ClassVar = Attr.INPUT

@@ -33,7 +33,8 @@ class Budget:
     tool_calls: int | None = None
     #: Time spent paused or waiting for people doesn't count.
     seconds: float | None = None
-    #: "pause" asks a person for a top-up, and stops the run if none comes.
+    #: "pause" asks a person for a top-up, by default the same amount again, and stops the run if
+    #: none comes in `pause_timeout`.
     on_limit: Literal["pause", "stop"] = "pause"
     #: For models whose price is not public, by name.
     prices: Mapping[str, Price] = field(default_factory=dict)

@@ -109,7 +109,8 @@ class Planner(Protocol):
     async def refine(self, session: Session, agents: Sequence[str], cause: Finding) -> Plan | None:
         """What should be done from here on, or None to leave `session.plan` as it is.
 
-        Tasks that have started are kept, listed or not. A retry needs a new task id.
+        Tasks that have started are kept, listed or not. A retry needs a new task id. Tasks added
+        in answer to a failure make up for it.
         """
 
 

@@ -155,6 +155,7 @@ class Runner:
         """Continue a journal's last run, or the one named. A finished run just gives its outcome.
 
         Raises `JournalError` if the journal can't be read, or the run is still going elsewhere.
+        If nobody says whether to repeat a tool call, the run stays open for another try.
         """
         opened = open_journal(path)
         journals = (sink for sink in self.sinks if isinstance(sink, Journal))

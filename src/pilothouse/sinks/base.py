@@ -12,7 +12,8 @@ from pilothouse.model.v1.events_pb2 import Event
 class EventSink(Protocol):
     """Receives each event of each run, in order. Either method may be sync or async.
 
-    It is fed from a queue, so it can neither stall nor fail a run.
+    It is fed from a queue, so it can neither stall nor fail a run. Sync methods run in a thread,
+    and async ones on the run's event loop, which they must not block.
     """
 
     def emit(self, event: Event) -> Awaitable[None] | None: ...

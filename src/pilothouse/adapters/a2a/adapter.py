@@ -24,6 +24,9 @@ class RemoteAgent:
 
     `token` is sent as a bearer token: through a relay, it is the sending peer's. `name` is its
     lane. `timeout` is the seconds to wait for a reply, or between the events of a stream.
+
+    The session's id is the `contextId`. A cancel cancels the remote task, and a steer goes into the
+    next task's message.
     """
 
     traits = AgentTraits(framework="a2a", unsupported=dict.fromkeys(_NEEDS_CALLS, _HIDDEN))

@@ -34,7 +34,10 @@ _RUN = "pilothouse_run_id"
 
 
 class LangGraphAdapter:
-    """`run` takes the graph's `config`, its `context` and, in place of the words, its `input`."""
+    """`run` takes the graph's `config`, its `context` and, in place of the words, its `input`.
+
+    The words become `messages`, or the input's only field. An `interrupt()` needs a checkpointer.
+    """
 
     def __init__(self, graph: Graph, runner_type: type) -> None:
         self.graph, self.runner_type = graph, runner_type

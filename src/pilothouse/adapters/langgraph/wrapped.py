@@ -24,7 +24,7 @@ from pilothouse.runtime.runner import Runner, RunnerOptions
 class WrappedGraph(Runner, Pregel[Any, Any, Any, Any]):
     """Every way of calling a graph ends in one of the methods here, and each call is one run.
 
-    A stop raises `RunStopped` to the caller.
+    A stop raises `RunStopped` to the caller, and leaves the checkpoint valid.
     """
 
     agent: LangGraphAdapter

@@ -29,6 +29,10 @@ class TemporalExecutor(ParallelDAGExecutor):
     arguments of `Client.connect`) leave out comes from Temporal's variables and profile.
     A process that is silent for `lost_after` seconds is replaced. A task whose queue has had no
     worker for `worker_timeout` seconds fails.
+
+    A task's inputs or output may be 60 MiB. Framework options of `run` are refused, `outcome.raw`
+    is None, and an agent tree is one task unless it is given a plan. A long run spreads over
+    several workflows, some of which end as Terminated.
     """
 
     def __init__(
