@@ -4,12 +4,13 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from itertools import repeat
 
+import orjson
 from sqlalchemy import bindparam, delete, select
 
 from pilothouse.model.session import SessionStatus
 from pilothouse.store.counters import Counter
 from pilothouse.store.dialect import Statement, among, listed, upsert
-from pilothouse.store.schema import sessions, tags, traces
+from pilothouse.store.schema import runs, sessions, tags, trace_labels, traces
 from pilothouse.store.state import LABEL_TAG, SessionState, Tally, label_tags
 from pilothouse.store.writer import Write
 
@@ -21,6 +22,12 @@ _SESSIONS_BY_KEY, _SESSIONS_BY_ID = (
     for column in (sessions.c.key, sessions.c.id)
 )
 _TALLIES = Statement(select(traces.c.tally).where(traces.c.session == bindparam("session")))
+_RUN_LABELS = Statement(
+    select(trace_labels.c.labels)
+    .join(runs, runs.c.key == trace_labels.c.run)
+    .where(runs.c.session == bindparam("session"))
+    .distinct()
+)
 _SAVE_TRACE = upsert(traces, update=[c.name for c in traces.c if c.name not in ("key", "id")])
 _SAVE_SESSION = upsert(sessions, update=[c.name for c in sessions.c if c.name not in ("key", "id")])
 _DROP_SESSION = Statement(delete(sessions).where(sessions.c.key == bindparam("key")))
@@ -160,11 +167,14 @@ class Ledger:
         self._by_key[entry.key] = self._by_id[entry.id] = entry
 
     def _recount(self, entry: SessionEntry) -> None:
-        entry.state, entry.retag = entry.state.without_traces(), True
-        entry.state.reset = self._write.version
-        kept = set(label_tags(entry.state.run_labels))
+        state = entry.state = entry.state.without_traces()
+        state.reset, state.varied, entry.retag = self._write.version, [], True
+        kept = set(label_tags(state.run_labels))
+        for (text,) in _RUN_LABELS.rows(self._write.db, entry.key):
+            state.relabelled(state.run_labels, of_run := orjson.loads(text))
+            kept.update(label_tags(of_run))
         for (tally,) in _TALLIES.rows(self._write.db, entry.key):
-            entry.state.update(Tally(), remaining := Tally.load(tally))
+            state.update(Tally(), remaining := Tally.load(tally))
             kept.update(label_tags(remaining.labels))
         entry.lost = [tag for tag in entry.lost if tag not in kept]
         entry.gained = list(kept)

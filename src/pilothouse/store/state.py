@@ -156,8 +156,11 @@ class SessionState(_Stored):
     @property
     def shared_labels(self) -> dict[str, str]:
         """Those that hold for the whole of it, its runs' first."""
-        ordered = self.run_labels | self.all_labels
-        return {name: value for name, value in ordered.items() if name not in self.varied}
+        return {
+            name: value
+            for name, value in (self.run_labels | self.all_labels).items()
+            if name not in self.varied and self.labels.get(name, value) == value
+        }
 
     def relabelled(self, known: dict[str, str], labels: dict[str, str]) -> dict[str, str]:
         """`labels` or `run_labels`, with those of one more trace or run."""

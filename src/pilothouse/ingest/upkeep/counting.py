@@ -49,6 +49,8 @@ class Shares:
     whole: dict[int, Share] = field(default_factory=dict)
     #: Each is added to the stored one.
     further: dict[int, Share] = field(default_factory=dict)
+    #: For runs that lack their sender's labels until their trace comes: a stamp that never matches.
+    provisional: dict[int, str] = field(default_factory=dict)
 
 
 class ShareCounter:
@@ -64,7 +66,8 @@ class ShareCounter:
         by_run = {part.key: part for part in parts if part.table is runs}
         found = self._count_traces(db, by_trace, stamps)
         found.whole |= {part.key: Share({}) for part in parts if not part.stamp}
-        found.whole |= self._count_runs(db, by_run) if by_run else {}
+        if by_run:
+            self._count_runs(db, by_run, found)
         return found
 
     def _count_traces(self, db: Connection, parts: dict[int, Part], stamps: Stamps) -> Shares:
@@ -92,18 +95,20 @@ class ShareCounter:
                 self._remember(key, state)
         return found
 
-    def _count_runs(self, db: Connection, parts: dict[int, Part]) -> dict[int, Share]:
-        found, first_traces = {}, {}
+    def _count_runs(self, db: Connection, parts: dict[int, Part], found: Shares) -> None:
+        first_traces = {}
         for run in db.execute(select(runs).where(among(runs.c.key, parts))).all():
             with self._folds.of(db, run.key, run.event_count) as fold:
-                found[run.key] = Share(fold.labels)
-                count_run(found[run.key], fold, scores.of_run(db, run.key))
+                share = found.whole[run.key] = Share(fold.labels)
+                count_run(share, fold, scores.of_run(db, run.key))
                 first_traces[run.key] = next(iter(fold.trace_ids), "")
         made = select(traces.c.id, traces.c.tally).where(among(traces.c.id, first_traces.values()))
         senders = {row.id: Tally.load(row.tally).labels for row in db.execute(made)}
-        for key, share in found.items():
-            share.labels = parts[key].labelled(share.labels, senders.get(first_traces[key], {}))
-        return found
+        for key, trace_id in first_traces.items():
+            share, by_sender = found.whole[key], senders.get(trace_id, {})
+            share.labels = parts[key].labelled(share.labels, by_sender)
+            if trace_id and not by_sender and parts[key].senders_differ:
+                found.provisional[key] = f"as of {counters.read(db)[Counter.VERSION]}"
 
     def _remember(self, key: int, state: _Trace) -> None:
         kept = sum(len(other.spans) for other in self._large.values())

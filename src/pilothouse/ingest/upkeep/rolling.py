@@ -113,6 +113,7 @@ class Roller:
         stamps = {part.key: part.stamp for part in parts}
         before = _stamps(db, list(stamps))
         new = self._counter.count(db, parts, before)
+        stamps |= new.provisional
         both = new.whole | new.further
         changes = rollups.difference(rollups.shares_of(db, new.whole).values(), both.values())
         packed, position = {key: share.dump() for key, share in both.items()}, self.position

@@ -32,10 +32,12 @@ class Part:
     labels: dict[str, str]
     #: Of its session. 0 if that has no run.
     first_run_ns: int
+    #: Its session's senders have labels besides `labels`, so it matters which one sent it.
+    senders_differ: bool = False
 
     def labelled(self, by_run: Mapping[str, str], by_sender: Mapping[str, str]) -> dict[str, str]:
         """What it is counted under, given its own labels."""
-        values = {**by_sender, **self.labels, **by_run}
+        values = {**self.labels, **by_sender, **by_run}
         names = islice({**by_run, **self.labels, **by_sender}, MAX_LABELS)
         return {name: values[name] for name in names}
 
@@ -74,9 +76,9 @@ class StaleFinder:
         queries = [(runs, _RUNS.where(among(runs.c.session, states)))]
         for key, state in states.items():
             labels = dict(islice(state.shared_labels.items(), MAX_LABELS))
-            said = orjson.dumps([labels, state.first_run_ns])
-            context = hashlib.blake2b(said, digest_size=8).hexdigest()
-            contexts[key] = context, labels, state.first_run_ns
+            said = labels, state.first_run_ns, not state.labels.keys() <= labels.keys()
+            context = hashlib.blake2b(orjson.dumps(said), digest_size=8).hexdigest()
+            contexts[key] = context, said
             if (last := self._looks.pop(key, None)) and last.context == context:
                 queries.append((traces, _TRACES.where(traces.c.key.in_(_since(key, last)))))
             else:
@@ -86,11 +88,11 @@ class StaleFinder:
         queries.append((traces, _TRACES.where(among(traces.c.session, whole))))
         for table, query in queries:
             for key, session, old, *numbers in db.execute(query):
-                context, labels, first_run_ns = contexts[session]
+                context, said = contexts[session]
                 if table is traces and numbers[1] and session in looks:
                     looks[session].flagged.add(key)
                 if (stamp := f"{context} {numbers}") != old:
-                    yield Part(table, key, stamp, labels, first_run_ns)
+                    yield Part(table, key, stamp, *said)
         # One that has left its session for none has an empty stamp, and adds nothing.
         left = select(traces.c.key).join(shares, shares.c.owner == traces.c.key)
         left = left.where(traces.c.session == 0, traces.c.version > after, shares.c.stamp != "")
