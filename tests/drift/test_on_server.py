@@ -111,6 +111,13 @@ def test_a_loop_is_found_at_the_end_of_a_large_trace_that_is_still_growing(serve
     assert summary(server, "large") == [("tool_loop", "shop", 4)]
 
 
+def test_a_model_call_that_proves_to_wrap_another_is_no_longer_a_step(server):
+    trace, chat = Trace("wrapped"), {"gen_ai.operation.name": "chat"}
+    send(server, trace.span(chat))
+    send(server, trace.span(chat, parent=2), *(trace.call() for _ in range(4)))
+    until(lambda: any("(steps 1 to 4)" in f["detail"] for f in findings(server, "wrapped")), 10)
+
+
 def test_a_finding_is_withdrawn_when_the_calls_prove_to_be_different_agents(server):
     trace = Trace("workers")
     workers = [trace.span(_agent(f"worker{n}")) for n in range(3)]

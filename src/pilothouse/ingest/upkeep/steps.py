@@ -41,6 +41,7 @@ class Ended(NamedTuple):
     handoff_to: str
     input_tokens: int
     output_tokens: int
+    own_kind: str
 
 
 KINDS = (SpanKind.LLM.value, SpanKind.TOOL.value, SpanKind.HANDOFF.value)
@@ -59,6 +60,7 @@ def ended(
 ) -> list[Ended]:
     """The steps up to record `until` that came after `record`, or were revised after `version`.
 
+    A step that was revised may be a step no longer: a model call can prove to wrap another.
     `since` is a version at which the trace was large and had none of these, if one is known.
     """
     bounds = trace, until, record, version
@@ -67,7 +69,9 @@ def ended(
     return sorted(
         row
         for row in rows
-        if row.end_ns and row.kind in KINDS and row.status != SpanStatus.CANCELLED
+        if row.end_ns
+        and (row.own_kind if row.record <= record else row.kind) in KINDS
+        and row.status != SpanStatus.CANCELLED
     )
 
 
