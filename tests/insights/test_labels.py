@@ -64,3 +64,14 @@ def test_a_trace_that_leaves_takes_nothing_from_the_labels_of_earlier_runs(serve
     pass_through(server, "chat", tone="dry")
     assert "chat" in [session["id"] for session in server.sessions(label="tone:dry")]
     assert totals(server, "tone")["warm"] == (1, 0)
+
+
+def test_a_trace_of_several_services_counts_under_its_roots(server):
+    for session, order in (("up", (2, 1)), ("down", (1, 2))):
+        for number in order:
+            made = span(
+                number, number - 1, CHAT if number == 2 else {}, trace_id=trace_id(session, 1)
+            )
+            server.send_traces(request(made, resource={"side": ["front", "back"][number - 1]}))
+            counted(server)
+    assert totals(server, "side") == {"front": (2, 200)}

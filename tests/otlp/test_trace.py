@@ -169,3 +169,19 @@ def test_any_order_gives_what_the_finished_spans_give_and_reports_every_change(d
     reloaded = Trace(TRACE)
     reloaded.add(stored.values())
     assert summary(reloaded) == summary(trace)
+
+
+def test_a_trace_whose_root_is_traced_elsewhere_ends_with_the_last_call_into_it():
+    def entry(number, parent, **fields):
+        return span(number, parent, flags=0x301, end_time_unix_nano=START + number, **fields)
+
+    def outermost(*spans):
+        (found,) = {
+            trace.outermost and trace.outermost.span_id[-1] for trace in every_order(*spans)
+        }
+        return found
+
+    assert outermost(entry(2, 1), entry(3, 1), span(4, 3)) == 3
+    assert outermost(entry(2, 1), span(3, 2, running=True)) is None
+    assert outermost(entry(2, 1), span(3, 1)) is None  # The caller sends its spans here too.
+    assert outermost(entry(2, 1), span(3, 1), span(1)) == 1

@@ -146,7 +146,7 @@ class SpanWriter:
 
 
 def _finished(trace: Trace) -> bool:
-    return bool(trace.root and not trace.totals.running)
+    return bool(trace.outermost and not trace.totals.running)
 
 
 def _weight(trace: Trace) -> int:

@@ -35,7 +35,7 @@ def updated(old: Tally, trace: Trace, changed: list[SpanRow], new: Sequence[Arri
     """`new` are those of the `changed` rows that have just arrived, with their records."""
     tally = old.copy()
     tally.start_ns, tally.last_ns, tally.lost = trace.start_ns, trace.last_ns, False
-    tally.status = _OUTCOMES.get(trace.root.status, _RUNNING) if trace.root else _RUNNING
+    tally.status = _OUTCOMES.get(top.status, _RUNNING) if (top := trace.outermost) else _RUNNING
     _note_arrivals(tally, new)
     _note_lanes(tally, trace, changed)
     _note_title(tally, new)
@@ -69,10 +69,10 @@ def _note_arrivals(tally: Tally, new: Sequence[Arrival]) -> None:
             tally.waiting = others if row.end_ns else [*others, row.span_id.hex()]
         elif row.agent_kind:
             kinds[row.own_agent] = row.agent_kind
-        if origin is not seen:
-            seen = origin
-            if not (known := _labels(origin)).keys() <= tally.labels.keys():
-                tally.labels = known | tally.labels  # Of several senders, the first counts.
+        if origin is not seen or not row.parent_id:
+            seen, known = origin, _labels(origin)
+            if not known.items() <= tally.labels.items():  # Of several senders, the root's counts.
+                tally.labels = known | tally.labels if row.parent_id else tally.labels | known
         if row.benchmark_id:
             tally.labels = tally.labels | {"benchmark_id": row.benchmark_id}
     if kinds:

@@ -10,7 +10,7 @@ from pilothouse.model.spans import WORKER_LOST, Attr, SpanKind, SpanStatus
 from pilothouse.model.text import to_text
 from pilothouse.otlp import dialects
 from pilothouse.otlp.dialects import NAME, Source
-from pilothouse.otlp.rows import CONSTRUCTS, FACETED, FAILS_PARENT
+from pilothouse.otlp.rows import CONSTRUCTS, ENTRY, FACETED, FAILS_PARENT
 from pilothouse.otlp.values import MAX_NAME, as_dict, first, label
 
 
@@ -85,6 +85,7 @@ class Classifier:
                 found |= {field: label(text) for field, text in groups.items() if not found[field]}
                 break
         flags |= FACETED * any(key in attributes for key in dialects.FACETS.values())
+        flags |= ENTRY * (name in dialects.ENTRIES)
         tool = found.pop("tool")
         name = tool if kind is SpanKind.TOOL and tool else label(name)
         return Facts(name=name, kind=kind, service=service, flags=flags, **found)

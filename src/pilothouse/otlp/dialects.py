@@ -7,6 +7,7 @@ or a tuple of one and a path into the JSON that it holds.
 import re
 from typing import NamedTuple
 
+from pilothouse.model.a2a import FORWARD_SPAN, REJECT_SPAN
 from pilothouse.model.spans import Attr, SpanKind
 
 Source = str | tuple[str, ...]
@@ -290,6 +291,9 @@ ATTRIBUTE_EVENTS: dict[str, dict[str, str]] = {
 LOGS_UNDER_PARENT = frozenset({"assistant_response"})
 #: What Claude Code sends in place of content that it was not told to record.
 REDACTED = "<REDACTED>"
+
+#: The names of spans that answer another process, but do not say so in their flags.
+ENTRIES = (FORWARD_SPAN, REJECT_SPAN)
 
 #: The attributes that insights can group spans by, each under the name that it has there.
 FACETS = {

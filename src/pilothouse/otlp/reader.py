@@ -6,7 +6,7 @@ from operator import itemgetter
 from typing import Any, Generic, TypeVar
 
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK, Span, Status
 
 from pilothouse.model.prices import Prices
 from pilothouse.model.session_ids import stored_id
@@ -14,7 +14,7 @@ from pilothouse.model.spans import Attr, SpanKind, SpanStatus
 from pilothouse.model.text import to_text
 from pilothouse.model.usage import Tokens
 from pilothouse.otlp import classify, dialects
-from pilothouse.otlp.rows import REMOTE, SpanRow
+from pilothouse.otlp.rows import ENTRY, REMOTE, SpanRow
 from pilothouse.otlp.values import as_dict, first, label, unpacked
 from pilothouse.otlp.wire import Origin, ShallowSpan
 
@@ -157,6 +157,8 @@ class Reader:
             end = start
 
         row = SpanRow(trace_id, span_id, parent_id, start, end, status, session, *facts)
+        if span.flags & SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK:
+            row.flags |= ENTRY
         if layout.charged:
             self._charge(row, layout, attributes)
             if span.kind == _CLIENT:

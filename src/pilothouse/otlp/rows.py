@@ -36,7 +36,7 @@ class SpanRow:
     run_id: str = ""
     task_id: str = ""
     benchmark_id: str = ""
-    #: FAILS_PARENT, CONSTRUCTS, REMOTE and FACETED.
+    #: FAILS_PARENT, CONSTRUCTS, REMOTE, FACETED and ENTRY.
     flags: int = 0
     #: What its framework calls an agent. It is kept with the lane, and not in the stored row.
     agent_kind: str = ""
@@ -70,3 +70,5 @@ CONSTRUCTS = 2
 REMOTE = 4
 #: It has one of the attributes in `dialects.FACETS`.
 FACETED = 8
+#: Its parent is in another process, whose spans may never come.
+ENTRY = 16

@@ -7,12 +7,14 @@ passes only as far as it changes something, so the work follows what arrived.
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from operator import attrgetter
 
 from pilothouse.model.spans import SpanKind, SpanStatus
-from pilothouse.otlp.rows import CONSTRUCTS, FAILS_PARENT, REMOTE, SpanRow
+from pilothouse.otlp.rows import CONSTRUCTS, ENTRY, FAILS_PARENT, REMOTE, SpanRow
 
 _LLM, _TOOL, _OTHER = SpanKind.LLM, SpanKind.TOOL, SpanKind.OTHER
 _OK, _ERROR = SpanStatus.OK, SpanStatus.ERROR
+_ENDING = attrgetter("end_ns", "span_id")
 
 # What a span tells its parent. A tool or an agent stops the first two, since a model call made
 # beneath one is a new call, not a second record of the one above.
@@ -89,6 +91,10 @@ class Trace:
         self.last_ns = 0
         #: Its earliest span without a parent.
         self.root: SpanRow | None = None
+        #: Of the spans that another process called, the one that ended last.
+        self._last_entry: SpanRow | None = None
+        #: Parents that will come, since they are in the process of a child that has.
+        self._awaited: set[bytes] = set()
         self._nodes: dict[bytes, _Node] = {}
         #: Spans that name a session are ranked only once they disagree. Until then, this is it.
         self._agreed = ""
@@ -118,6 +124,11 @@ class Trace:
                 return node.row.session
             heappop(namers)
         return self._agreed or self.id.hex()
+
+    @property
+    def outermost(self) -> SpanRow | None:
+        """The span that says how it ended: its root or, if that is traced elsewhere, a stand-in."""
+        return self.root or (None if self._awaited or self.totals.running else self._last_entry)
 
     @property
     def constructs_only(self) -> bool:
@@ -159,6 +170,8 @@ class Trace:
             if above := parent.row:
                 node.inherited = above.delegate or above.own_agent or parent.inherited
                 node.covered = parent.covered or bool(above.session)
+            elif not row.flags & ENTRY:
+                self._awaited.add(row.parent_id)
         node.row = row
 
         if row.start_ns < self.start_ns or not self.start_ns:
@@ -173,6 +186,8 @@ class Trace:
             self.root = row
         if row.flags & CONSTRUCTS:
             self._constructs += 1
+        if row.flags & ENTRY:
+            self._last_entry = max(row, self._last_entry or row, key=_ENDING)
         if row.session != self._agreed and (row.session or (old and old.session)):
             self._note_name(row)
 
@@ -180,6 +195,7 @@ class Trace:
         if self._summaries is not None and (row.input_tokens or row.output_tokens):
             self._note_usage(node, row, self._summaries)
         if node.children:
+            self._awaited.discard(row.span_id)
             self._pass_down(node)
         self._pass_up(node, row)
 

@@ -29,6 +29,7 @@ _SCHEMA: dict[str, dict[str, tuple[int, str | list[str]]]] = {
         "attributes": (9, ["Span.AttributesEntry"]),
         "events": (11, ["bytes"]),
         "status": (15, "Status"),
+        "flags": (16, "fixed32"),
     },
 }
 
