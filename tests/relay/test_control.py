@@ -209,3 +209,23 @@ async def test_a_cancel_that_a_peer_does_not_obey_says_so(mounted, peers, boss, 
     cancel = mounted.control(context, "cancel")
     await in_thread(mounted.wait_for_receipt, cancel, "failed")
     assert mounted.receipt(cancel)["detail"] == f"Not cancelled at {context}."
+
+
+async def test_an_exchange_ends_its_session_though_its_sender_is_traced_elsewhere(
+    mounted, boss, context
+):
+    boss.send("v1.0", "hello", context, traceparent=f"00-{context}-{'1' * 16}-01")
+    mounted.wait_for_session(context, status="completed")
+
+
+async def test_an_alert_rule_pauses_a_session_that_has_no_run(mounted, peers, boss, context):
+    Sender(mounted, context, "worker", f"{peers.url}/1.0/")
+    rule = {"name": context, "agent": context, "when": "failure", "action": "pause"}
+    mounted.post("/api/v1/alerts/rules", rule)
+    boss.send(context, "fail", context)
+    mounted.wait_for_session(context, status="paused")
+    held = in_thread(boss.send, context, "held", context)
+    await eventually(lambda: "running" in forwards(mounted, context))
+    assert peers.agent.texts(context) == ["fail"]
+    mounted.control(context, "resume")
+    assert "COMPLETED" in str(await held)

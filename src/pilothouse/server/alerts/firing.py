@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, delete, exists, insert, select, update
 
-from pilothouse.ingest import controls
+from pilothouse.ingest import controls, relayed
 from pilothouse.model.control import ControlKind, ControlMessage
 from pilothouse.model.ids import new_id
 from pilothouse.model.masking import Masker
@@ -129,7 +129,7 @@ def _act(write: Write, rule: Rule, what: Occurrence, place: str | None, masker: 
             author=BY_RULE + rule.name,
         )
         try:
-            controls.send(write, session_id, controls.seal(message, masker))
+            relayed.send(write, session_id, controls.seal(message, masker))
             sent += 1
         except Conflict as refusal:
             refusals[str(refusal)] += 1
