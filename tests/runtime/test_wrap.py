@@ -62,9 +62,17 @@ def test_a_safety_option_that_cannot_be_enforced_is_refused(caplog):
     with pytest.raises(UsageError, match="provider runs"):
         pilothouse.wrap(adapter, approve="*")
     pilothouse.wrap(adapter, approve=["send", "sned"])
-    assert caplog.messages == [
-        "approve='sned' matches none of the tools that can be seen (send). Did you mean 'send'?"
-    ]
+    (warning,) = caplog.messages
+    assert (
+        "approve='sned' matches none of the tools that can be seen. Did you mean 'send'?" in warning
+    )
+
+
+def test_a_pattern_for_a_function_that_is_no_tool_is_warned_of(caplog):
+    pilothouse.tool(name="wire_money")(str.upper)
+    pilothouse.wrap(str.upper, approve=["wire_*", "plain_function"])
+    (warning,) = caplog.messages
+    assert "approve='plain_function' matches none" in warning
 
 
 def test_the_scripted_model_reports_surplus_calls_and_unused_replies():

@@ -10,7 +10,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.runtime.gate import current_gate
-from pilothouse.runtime.protocols import InvocationResult
+from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 from pilothouse.runtime.waiting import call_either, is_async
 
@@ -28,6 +28,7 @@ class CallableAdapter:
         self._takes_prompt = _takes_prompt(function)
         name = getattr(function, "__name__", "agent").strip("<>")
         self.available_agents = list(available_agents or [name])
+        self.traits = AgentTraits(tool_names=())
 
     async def invoke(
         self, task: Task, session: Session, tools: Sequence[ReportingTool]

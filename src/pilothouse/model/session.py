@@ -103,12 +103,19 @@ class Session:
 
     # Not from events.
     trace_id: bytes = field(default=b"", compare=False)
+    #: Whether `id` is only borrowed from a run around this one.
+    guest: bool = field(default=False, compare=False)
     #: Earlier turns of this conversation, oldest first.
     history: list[Turn] = field(default_factory=list, compare=False)
     #: This turn in its framework's own messages, which an adapter keeps for later turns.
     transcript: str = field(default="", compare=False)
     #: The agent's own scratch space for this run. It is not journalled.
     state: dict[str, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def conversation_id(self) -> str:
+        """What an agent keeps its history under. Guests in one session share none."""
+        return self.run_id if self.guest else self.id
 
     @property
     def status(self) -> SessionStatus:

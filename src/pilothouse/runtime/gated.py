@@ -16,6 +16,8 @@ from pilothouse.runtime.waiting import Steps, block, is_async, wait
 F = TypeVar("F", bound=Callable[..., Any])
 
 _DECLARED = "__pilothouse_tool__"
+#: The name of every function that `tool` has decorated so far.
+TOOL_NAMES: set[str] = set()
 
 
 def agent(name: str, *, input: object = None) -> AgentCall:
@@ -74,6 +76,7 @@ def tool(
         tool_name = name or getattr(function, "__name__", type(function).__name__)
 
         declaration = _Declaration(tool_name, approval, idempotent)
+        TOOL_NAMES.add(tool_name)
 
         def gated(bound: inspect.BoundArguments) -> ToolCall:
             arguments = signature.fields(bound)

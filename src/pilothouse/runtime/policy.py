@@ -19,6 +19,11 @@ from pilothouse.runtime.owner import Call
 
 logger = logging.getLogger("pilothouse")
 
+_UNMATCHED = (
+    "approve=%r matches none of the tools that can be seen.%s It will hold one that shows only "
+    "later, such as a nested agent's, but never a plain function without @pilothouse.tool."
+)
+
 #: Given a tool's name and arguments, whether the call needs approval.
 ApprovalRule = Callable[[str, Mapping[str, Any]], bool]
 
@@ -119,8 +124,7 @@ class Policy:
             if isinstance(rule, str) and rule not in self._checked:
                 self._checked.add(rule)
                 if not any(matches(name, rule) for name in names):
-                    message = "approve=%r matches none of the tools that can be seen (%s).%s"
-                    logger.warning(message, rule, ", ".join(sorted(names)), suggestion(rule, names))
+                    logger.warning(_UNMATCHED, rule, suggestion(rule, names))
 
     def unenforceable(self, hosted_tools: Iterable[str]) -> str:
         """What is wrong, if a pattern asks to hold a tool that the model's provider runs."""

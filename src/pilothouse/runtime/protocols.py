@@ -77,6 +77,8 @@ class AgentTraits:
     options: Collection[str] = ()
     #: The tools that can be seen before a run, if that is known.
     tool_names: Collection[str] | None = None
+    #: Parts of the agent that may be mistaken for tools, such as a graph's nodes.
+    not_tools: Collection[str] = ()
     #: Tools that the model's provider runs, which no gate can hold.
     hosted_tools: Collection[str] = ()
     #: The framework's own session id, given `run`'s options.

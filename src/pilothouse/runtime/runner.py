@@ -14,6 +14,7 @@ from pilothouse.runtime.conversations import Conversations
 from pilothouse.runtime.execution.attempt import Job
 from pilothouse.runtime.execution.conduct import conduct
 from pilothouse.runtime.execution.scheduler import SequentialExecutor
+from pilothouse.runtime.gated import TOOL_NAMES
 from pilothouse.runtime.ownership import recovery
 from pilothouse.runtime.ownership.run import Run
 from pilothouse.runtime.planning.planners import LiteralGoalDeriver, PassthroughPlanner
@@ -222,7 +223,7 @@ class Runner:
         finally:
             succeeded, transcript = session.stop_cause is None, clean(session.transcript)
             turn = Turn(session.input, session.output, succeeded, transcript)
-            self._conversations.add(session.id, turn)
+            self._conversations.add(session.conversation_id, turn)
         await self._wiring.catch_up()
         return outcome
 
@@ -242,5 +243,11 @@ def check_enforceable(policy: Policy, traits: AgentTraits) -> None:
             raise UsageError(f"{option!r} can't be enforced for this agent: {reason}")
     if problem := policy.unenforceable(traits.hosted_tools):
         raise UsageError(problem)
+    for name in set(traits.not_tools).difference(traits.tool_names or (), TOOL_NAMES):
+        if name in policy.rules:
+            raise UsageError(
+                f"approve={name!r} names a part of the agent that is not a tool, so it would run "
+                "unheld. Put @pilothouse.tool on its function, or name a tool that it calls."
+            )
     if traits.tool_names is not None:
-        policy.check_tools(traits.tool_names)
+        policy.check_tools({*traits.tool_names, *TOOL_NAMES})

@@ -9,6 +9,7 @@ from pilothouse.model.ids import new_id
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean, to_text
 from pilothouse.model.v1 import events_pb2 as pb
+from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.ownership.on_waiting import OnWaiting
 from pilothouse.runtime.ownership.run import Run
@@ -57,9 +58,17 @@ class Wiring:
         unsupported: Mapping[str, str],
         run_id: str = "",
     ) -> Run:
-        """A run that has begun. Its session id is the one given, else a sink's, else new."""
-        session_id = session_id or self.session_id or new_id()
-        session = Session(id=clean(str(session_id)), run_id=run_id or new_id(), agent=agent)
+        """A run that has begun. Its session id is the one given, else a sink's, else new.
+
+        One that starts inside another has that one's labels too, and its session in place of a new.
+        """
+        own_id = session_id or self.session_id
+        session = Session(id=clean(str(own_id or new_id())), run_id=run_id or new_id(), agent=agent)
+        if around := getattr(current_gate().owner, "runs", None):
+            host = around[0].session
+            labels = host.labels | dict(labels or {})
+            if not own_id:
+                session.id, session.guest = host.id, True
         run = self.connect(session)
         started = pb.RunStarted(
             input=clean(text),

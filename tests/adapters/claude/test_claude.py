@@ -249,3 +249,19 @@ def test_the_example_with_a_person_at_the_console(model, options, tmp_path):
 
     assert printed == "One book is gone.\nOn the shelf: Atlas of 1985, Moby-Dick\n"
     assert (session["agents"], session["output_tokens"]) == (["claude", "appraiser"], 50)
+
+
+async def test_a_stop_just_after_a_subagents_reply_keeps_its_usage(model, options):
+    async def act(text):
+        return "ok"
+
+    model.script("lead", delegate("helper"))
+    asks = Reply(tool_calls=[ToolUse("mcp__app__act", {"text": "a"})], output_tokens=77)
+    model.script("helper", asks)
+    given = options(agents=subagents("helper"), mcp_servers=served(act))
+    rig = Rig(
+        given, sinks=[record := Recording()], approve="act", on_waiting=lambda _: rig.send("cancel")
+    )
+
+    assert (await rig.start()).cause is StopCause.CANCELLED
+    assert 77 in [span.attributes.get(Attr.OUTPUT_TOKENS) for span in record.spans("llm")]

@@ -218,3 +218,25 @@ async def test_a_restart_keeps_what_was_done_and_does_not_repeat_the_request(dec
 
     assert (await run).output == "Fine."
     assert texts(model.requests[-1]) == ["Go.", "", "did quick", "", INTERRUPTED, "Stop."]
+
+
+async def test_runs_inside_another_share_its_session_and_no_thread():
+    def count(state):
+        return {"messages": [("ai", str(len(state["messages"])))]}
+
+    graph = StateGraph(MessagesState).add_node(count).add_edge(START, "count")
+    inner = pilothouse.wrap(graph.compile(checkpointer=InMemorySaver()))
+    async with pilothouse.wrap(str.upper).watch("both", session_id="outer"):
+        outcomes = [await inner.run("Count.") for _ in range(2)]
+
+    assert [(each.session.id, each.output) for each in outcomes] == [("outer", "1")] * 2
+
+
+def test_a_node_that_would_run_unheld_cannot_be_named_for_approval():
+    def graph(node):
+        return StateGraph(MessagesState).add_node("repay", node).add_edge(START, "repay").compile()
+
+    with pytest.raises(pilothouse.UsageError, match="'repay' names a part of the agent"):
+        pilothouse.wrap(graph(lambda state: {}), approve=["repay"])
+    gated = graph(pilothouse.tool(name="repay")(lambda state: {}))
+    assert "repay was not run" in pilothouse.wrap(gated, approve=["repay"]).run_sync("Go.").reason

@@ -148,3 +148,28 @@ def test_the_example(server):
 
     assert "Refunded $25 on order A7." in output
     server.wait_for_session("order-A7", status="completed", tool_calls=1)
+
+
+async def test_an_observed_graph_inside_a_watch_is_in_its_session_and_under_its_labels(server):
+    agent = create_agent(model := scripted("Done.", "Done."))
+
+    async def steered(state):
+        await eventually(lambda: len((server.session("around") or {}).get("runs", ())) == 2)
+        steer = server.control("around", "steer", note="In French.")
+        await asyncio.to_thread(server.wait_for_receipt, steer, "delivered")
+        return await agent.ainvoke(state)
+
+    chain = StateGraph(MessagesState).add_node(steered).add_edge(START, "steered").compile()
+    first, second = (
+        pilothouse.observe(pilothouse.wrap(graph), server_addr=server.addr)
+        for graph in (chain, agent)
+    )
+    labels = {"wording": "B"}
+    async with pilothouse.watch("A", session_id="around", labels=labels, server_addr=server.addr):
+        await first.ainvoke({"messages": ["Go."]})
+        await second.ainvoke({"messages": ["Go."]}, thread("apart"))
+
+    assert sum("In French." in text for text in texts(model.requests[0])) == 1
+    for session_id in ("around", "apart"):
+        server.wait_for_session(session_id, llm_calls=1, status="completed")
+    assert {each["id"] for each in server.sessions(label="wording:B")} == {"around", "apart"}

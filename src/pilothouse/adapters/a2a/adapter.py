@@ -47,7 +47,7 @@ class RemoteAgent:
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
         words, first = task_prompt(task, session), True
-        async with Dialogue(self._remote, self._headers, session.id) as dialogue:
+        async with Dialogue(self._remote, self._headers, session.conversation_id) as dialogue:
             while True:
                 async with current_gate().step("a2a.client.send", input=words) as call:
                     # A note would spoil an answer, so it waits for the next task.

@@ -40,7 +40,7 @@ class Conversations:
                 answer = Answer()
                 events = self._runner.run_async(
                     user_id=user_id,
-                    session_id=session.id,
+                    session_id=session.conversation_id,
                     new_message=message,
                     state_delta=state_delta,
                     run_config=session.state.get("run_config"),
@@ -61,13 +61,13 @@ class Conversations:
                     return
                 message, state_delta = types.Content(role="user", parts=parts), None
         finally:
-            await self._put_aside(user_id, session.id)
+            await self._put_aside(user_id, session.conversation_id)
 
     def _ids(self, user_id: str, session_id: str) -> dict[str, Any]:
         return {"app_name": self._runner.app_name, "user_id": user_id, "session_id": session_id}
 
     async def _open(self, session: Session, user_id: str) -> None:
-        service, key = self._runner.session_service, (user_id, session.id)
+        service, key = self._runner.session_service, (user_id, session.conversation_id)
         ids = self._ids(*key)
         if not (self._idle.pop(key, False) if self._bounded else await service.get_session(**ids)):
             with suppress(AlreadyExistsError):  # another run has just made it

@@ -97,7 +97,7 @@ class ClaudeAgentSDKAdapter:
         if not session.plan.implicit:  # with no plan to report on, they would only cost tokens
             client.options = with_reporting(client.options, tools)
         _follower.set(follower)
-        self._in_use.append(session.id)
+        self._in_use.append(session.conversation_id)
         try:
             async with client:
                 follower.main.model = await _model_of(client)
@@ -106,8 +106,8 @@ class ClaudeAgentSDKAdapter:
                 await client.query(task_prompt(task, session))
                 await _follow(client, follower, _listener(session, options))
         finally:
-            self._in_use.remove(session.id)
-            self._remember(session.id, follower.session_id)
+            self._in_use.remove(session.conversation_id)
+            self._remember(session.conversation_id, follower.session_id)
         return _result(task, follower.result)
 
     def _options(
@@ -116,12 +116,12 @@ class ClaudeAgentSDKAdapter:
         options = replace(given, model=self._model or given.model)
         if self._template:
             options = with_instructions(options, self._template, task, session)
-        if earlier := self._conversations.get(session.id):
+        if earlier := self._conversations.get(session.conversation_id):
             options = replace(
                 options,
                 resume=earlier,
                 # A task that starts just after must not find this one's words in the transcript.
-                fork_session=session.id in self._in_use or len(session.plan.tasks) > 1,
+                fork_session=session.conversation_id in self._in_use or len(session.plan.tasks) > 1,
                 session_id=None,
                 continue_conversation=False,
                 resume_session_at=None,
@@ -180,16 +180,24 @@ async def _follow(client: ClaudeSDKClient, follower: Follower, on_message: Liste
         reading.result()
     except BaseException as error:
         reading.cancel()
-        follower.end(error)
-        # The CLI then answers the tool calls that are open, so the conversation can go on.
-        with suppress(Exception):
-            async with asyncio.timeout(_INTERRUPT_SECONDS):
-                await client.interrupt()
-                async for message in client.receive_messages():
-                    if isinstance(message, ResultMessage):
-                        break
+        follower.admit_no_more()
+        try:
+            await _interrupt(client, follower)
+        finally:
+            follower.end(error)
         raise
     follower.end(None)
+
+
+async def _interrupt(client: ClaudeSDKClient, follower: Follower) -> None:
+    """The CLI then answers the tool calls that are open, so the conversation can go on."""
+    with suppress(Exception):
+        async with asyncio.timeout(_INTERRUPT_SECONDS):
+            await client.interrupt()
+            async for message in client.receive_messages():
+                if isinstance(message, ResultMessage):
+                    break
+    await follower.read_last_usage()
 
 
 def _result(task: Task, result: ResultMessage | None) -> InvocationResult:

@@ -40,6 +40,8 @@ REPORTING_SERVER = "pilothouse"
 HOOK_SECONDS = 2_000_000
 #: How long a hook waits for a message that was sent before it.
 _MESSAGE_SECONDS = 2.0
+#: How long a stop waits for the CLI to write its transcripts.
+_FLUSH_SECONDS = 0.2
 
 
 class Follower:
@@ -93,11 +95,18 @@ class Follower:
                 self.result = message
         self._progress.set()
 
+    def admit_no_more(self) -> None:
+        for admission in self._admissions.values():
+            admission.cancel()
+
+    async def read_last_usage(self) -> None:
+        """A subagent's reply may be over, and its final usage not yet written."""
+        await asyncio.gather(*(lane.usage(_FLUSH_SECONDS) for lane in self._subagents.values()))
+
     def end(self, error: BaseException | str | None) -> None:
         """End whatever is still open."""
         unfinished = error or asyncio.CancelledError()
-        for admission in self._admissions.values():
-            admission.cancel()
+        self.admit_no_more()
         for call in self._tools.values():
             call.end(unfinished)
         for lane in [*self._subagents.values(), self.main]:

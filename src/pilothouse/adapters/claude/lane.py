@@ -74,10 +74,14 @@ class Lane:
         self._usage |= {key: count for key, count in (usage or {}).items() if count is not None}
         self._stop_reason = stop_reason
 
+    async def usage(self, seconds: float) -> None:
+        """Wait at most this long for the final usage of a subagent's reply."""
+        if self._closing:
+            await asyncio.wait([self._closing], timeout=seconds)
+
     async def settle(self) -> None:
         """End the call in hand, which is known to be over."""
-        if self._closing:
-            await asyncio.wait([self._closing], timeout=_USAGE_SECONDS)
+        await self.usage(_USAGE_SECONDS)
         self.end_call(None if self._blocks else asyncio.CancelledError())
 
     def end_call(self, error: BaseException | str | None = None) -> None:

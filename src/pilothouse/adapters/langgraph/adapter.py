@@ -48,7 +48,8 @@ class LangGraphAdapter:
             self_directed=True,
             unsupported={"rewind_to": "A graph chooses its own order."},
             options=("input", "config", "context"),
-            tool_names=shape.tool_names(graph) or None,
+            tool_names=shape.tool_names(graph),
+            not_tools=shape.node_names(graph),
             session_of=self._session_of,
         )
 
@@ -73,7 +74,7 @@ class LangGraphAdapter:
 class _Turn:
     def __init__(self, graph: Graph, session: Session) -> None:
         self._graph, self._session = graph, session
-        self._config: RunnableConfig = {"configurable": {"thread_id": session.id}}
+        self._config: RunnableConfig = {"configurable": {"thread_id": session.conversation_id}}
         if graph.checkpointer:
             self._config["metadata"] = {_RUN: session.run_id}
         if given := session.state.get("config"):

@@ -41,6 +41,12 @@ def tool_names(graph: Graph) -> set[str]:
     return {name for part in _with_subgraphs(graph) for name in own_tools(part)}
 
 
+def node_names(graph: Graph) -> set[str]:
+    """Its own and its subgraphs', other than those that are just a tool."""
+    nodes = (item for part in _with_subgraphs(graph) for item in part.nodes.items())
+    return {name for name, node in nodes if not isinstance(node.bound, BaseTool)}
+
+
 def own_tools(graph: Graph) -> dict[str, BaseTool]:
     return {
         name: tool

@@ -51,7 +51,9 @@ class Nested:
         return outer_cost if cost is None else cost
 
     def guidance(self, call: Call) -> list[str]:
-        return self._outer.owner.guidance(self._lifted(call)) + self._inner.guidance(call)
+        """A steer to a session reaches each of its runs, and must be read once."""
+        outer = self._outer.owner.guidance(self._lifted(call))
+        return outer + [note for note in self._inner.guidance(call) if note not in outer]
 
     def ask(self, call: Call) -> Steps[str]:
         if self._run.reachable:
