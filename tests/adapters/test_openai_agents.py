@@ -1,6 +1,7 @@
 """What is particular to the OpenAI Agents SDK. The conformance suite has the rest."""
 
 import asyncio
+import gc
 import sys
 import time
 
@@ -328,3 +329,12 @@ async def test_arguments_that_are_not_json_are_held_too(rig):
     assert await rig.answer() == ("act", {"input": '{"text'})
     assert (await run).success
     assert "Invalid JSON" in rig.spans("tool")[0].error
+
+
+async def test_a_stop_of_a_stream_leaves_no_error_for_the_loop_to_log(rig, caplog):
+    lead = agent(rig, "lead", use("one"), tools=[act(rig)])
+    runner = pilothouse.wrap(lead, budget=Budget(tokens=1, on_limit="stop"))
+    assert not (await runner.run("Go.", on_stream=[].append)).success
+    await asyncio.sleep(0)
+    gc.collect()
+    assert "never retrieved" not in caplog.text

@@ -103,7 +103,7 @@ class OpenAIAgentsAdapter:
         except BaseException:
             result.cancel()
             if result.run_loop_task:  # so that its lanes end before the run does
-                await asyncio.wait([result.run_loop_task])
+                await asyncio.gather(asyncio.shield(result.run_loop_task), return_exceptions=True)
             raise
         return result
 
