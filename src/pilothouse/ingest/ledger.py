@@ -208,7 +208,7 @@ class Ledger:
             active := max(state.active_ns, state.latest_run_ns) or now,
             max(active, state.last_ns, state.run_ended_ns),
             now,
-            state.sums[3],
+            state.totals.span_count,
             self._write.version,
             state.put(),
         )

@@ -1,6 +1,6 @@
 """Keeps a replica from storing what the others mask: each masks only what passes through it."""
 
-from hashlib import sha256
+from hashlib import scrypt
 
 from pilothouse.server.notices import LIFE_SECONDS, Notices
 from pilothouse.server.settings import Settings
@@ -11,8 +11,7 @@ _NO_CONTENT = "--no-content"
 
 def agree_on_masks(settings: Settings, notices: Notices) -> None:
     """Raises `CannotOpen` if a running replica masks more. So a mask can be rolled out."""
-    # A pattern may be the very secret that it hides.
-    ours = [sha256(pattern.encode()).hexdigest() for pattern in settings.mask_patterns]
+    ours = list(map(_digest, settings.mask_patterns))
     if not settings.capture_content:
         ours.append(_NO_CONTENT)
     if lacking := set(notices.of_others("masks")).difference(ours):
@@ -22,3 +21,8 @@ def agree_on_masks(settings: Settings, notices: Notices) -> None:
             f"hides. Add it here. To drop it, stop every replica and wait {LIFE_SECONDS} s."
         )
     notices.post("masks", lambda: ours)
+
+
+def _digest(pattern: str) -> str:
+    """A slow one, since a pattern may be the very password that it hides."""
+    return scrypt(pattern.encode(), salt=b"pilothouse mask", n=2**14, r=8, p=1).hex()

@@ -48,7 +48,8 @@ class Services:
         try:
             if settings.shared and not self.keyring.has_accounts:
                 raise CannotOpen(_needs_account(settings))
-            agree_on_masks(settings, self.notices)
+            if store.shared:
+                agree_on_masks(settings, self.notices)
         except CannotOpen:
             store.close()
             raise

@@ -23,7 +23,7 @@ from pilothouse.store.dialect import among, upsert
 from pilothouse.store.queries import rollups, sightings
 from pilothouse.store.queries.changes import changed_sessions
 from pilothouse.store.schema import runs, share_changes, shares, traces
-from pilothouse.store.state import SessionState, Tally
+from pilothouse.store.state import SessionState, Sums, Tally
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
@@ -69,7 +69,11 @@ class Roller:
         """Count the next few traces and runs. Returns the CPU seconds that it took."""
         with self._pace.turn():
             started = time.thread_time()
-            self._advance()
+            try:
+                self._advance()
+            except BaseException:
+                self._counter = ShareCounter()  # It is ahead of what may have been stored.
+                raise
             return time.thread_time() - started
 
     def _advance(self) -> None:
@@ -104,7 +108,8 @@ class Roller:
         )
         tallies = {row.key: row.tally for row in db.execute(query)} if parts else {}
         for taken, part in enumerate(parts, 1):
-            room -= Tally.load(tallies[part.key]).sums[3] if part.key in tallies else 0
+            if part.key in tallies:
+                room -= Sums(*Tally.load(tallies[part.key]).sums).span_count
             if room <= 0:
                 return parts[:taken]
         return parts

@@ -26,7 +26,7 @@ _CHUNK = 512
 _HIDDEN = (MASK, NOT_CAPTURED, "__REDACTED__")
 
 
-class Ended(NamedTuple):
+class StepRow(NamedTuple):
     """The columns of a finished span that make a step. They sort in the order of ending."""
 
     end_ns: int
@@ -45,7 +45,7 @@ class Ended(NamedTuple):
 
 
 KINDS = (SpanKind.LLM.value, SpanKind.TOOL.value, SpanKind.HANDOFF.value)
-_QUERY = select(*(table.c[name] for name in Ended._fields)).where(
+_QUERY = select(*(table.c[name] for name in StepRow._fields)).where(
     table.c.trace == bindparam("trace"),
     table.c.record <= bindparam("until"),
     or_(table.c.record > bindparam("record"), table.c.version > bindparam("version")),
@@ -56,8 +56,8 @@ _LOGS = Statement(select(logs.c.record).where(logs.c.trace == bindparam("trace")
 
 
 def ended(
-    db: Connection, trace: int, until: int, record: int = 0, version: int = 0, since: int = 0
-) -> list[Ended]:
+    db: Connection, trace: int, until: int, *, record: int = 0, version: int = 0, since: int = 0
+) -> list[StepRow]:
     """The steps up to record `until` that came after `record`, or were revised after `version`.
 
     A step that was revised may be a step no longer: a model call can prove to wrap another.
@@ -65,7 +65,7 @@ def ended(
     """
     bounds = trace, until, record, version
     found = _ENDED_SINCE.rows(db, *bounds, since) if since else _ENDED.rows(db, *bounds)
-    rows = map(Ended._make, found)
+    rows = map(StepRow._make, found)
     return sorted(
         row
         for row in rows
@@ -76,7 +76,7 @@ def ended(
 
 
 def steps(
-    db: Connection, trace: int, rows: Sequence[Ended], at_hand: Mapping[int, bytes] | None = None
+    db: Connection, trace: int, rows: Sequence[StepRow], at_hand: Mapping[int, bytes] | None = None
 ) -> Iterator[Step]:
     """One for each row. `at_hand` holds records that need not be fetched, by number."""
     at_hand = at_hand or {}
@@ -98,7 +98,7 @@ def _records(db: Connection, numbers: list[int], at_hand: Mapping[int, bytes]) -
     return found | {n: raw for n, (_, raw) in blocks.fetch(db, set(numbers) - found.keys())}
 
 
-def _step(row: Ended, raw: bytes, notes: list[bytes]) -> Step:
+def _step(row: StepRow, raw: bytes, notes: list[bytes]) -> Step:
     failed = row.status == SpanStatus.ERROR
     step = Step(agent=row.agent, kind=row.kind, name=row.name, error=failed, span_id=row.span_id)
     if row.kind == SpanKind.HANDOFF:
@@ -129,7 +129,7 @@ def _fill_call(step: Step, read: Content) -> None:
             step.input = None
 
 
-def _fill_reply(step: Step, read: Content, row: Ended) -> None:
+def _fill_reply(step: Step, read: Content, row: StepRow) -> None:
     step.name, step.finish_reason = row.model or None, read.finish_reason
     step.input = _captured(content.words(read.input[-1:]) or None)
     step.output = _captured(content.words(read.output) or None)

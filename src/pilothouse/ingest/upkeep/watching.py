@@ -151,10 +151,12 @@ class Watcher:
 
     def _take(
         self, db: Connection, trace: int, until: int, profile: Profile | None, *, relogged: bool
-    ) -> tuple[_Watch, list[steps.Ended]]:
+    ) -> tuple[_Watch, list[steps.StepRow]]:
         """A watch and the steps to feed it. It is put back only once its findings are stored."""
         if watch := self._watches.pop(trace, None):
-            new = steps.ended(db, trace, until, watch.record, watch.version, watch.level_at)
+            new = steps.ended(
+                db, trace, until, record=watch.record, version=watch.version, since=watch.level_at
+            )
             following = [s for s in new if s.record > watch.record and s.end_ns >= watch.end_ns]
             if len(following) == len(new) and watch.profile == profile and not relogged:
                 return watch, new
@@ -215,7 +217,7 @@ def _stall_name(trace: Any) -> str:
 
 
 def _feed(
-    watch: _Watch, new: Iterable[tuple[steps.Ended, Step]], trace_id: str, change: Change
+    watch: _Watch, new: Iterable[tuple[steps.StepRow, Step]], trace_id: str, change: Change
 ) -> None:
     for ended, step in new:
         watch.end_ns = ended.end_ns
