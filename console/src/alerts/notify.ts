@@ -1,5 +1,4 @@
 import type { Schema } from "@/api/client";
-import { groupBy } from "@/lib/group";
 import { navigate, sessionPath } from "@/lib/router";
 
 type Alert = Schema["Alert"];
@@ -17,7 +16,7 @@ export const wordsOf = (alert: Alert): string =>
  */
 export function announce(newestFirst: Alert[]): void {
   if (!("Notification" in window) || Notification.permission !== "granted") return;
-  for (const [rule, alerts] of groupBy(newestFirst, (alert) => alert.rule_id)) {
+  for (const [rule, alerts] of Map.groupBy(newestFirst, (alert) => alert.rule_id)) {
     const [alert] = alerts;
     const renotify = alerts.some((each) => !each.grouped);
     const options = { body: wordsOf(alert), tag: `pilothouse.${rule}`, renotify };

@@ -1,5 +1,4 @@
 import { type EdgeLabel, Graph, type GraphLabel, layout, type NodeLabel } from "@dagrejs/dagre";
-import { groupBy } from "@/lib/group";
 
 export interface Point {
   x: number;
@@ -53,7 +52,7 @@ export function place({ nodes, edges, across, gap }: Structure): Placement {
   const [axis, side] = across ? (["x", "y"] as const) : (["y", "x"] as const);
   const found = nodes.map((_, index) => graph.node(`n${index}`) as Point);
   // A layout is as good in the mirror. Take the one that keeps more of each rank in its order.
-  const ranks = [...groupBy(found, (point) => point[axis]).values()];
+  const ranks = [...Map.groupBy(found, (point) => point[axis]).values()];
   const rises = ranks.flatMap((rank) =>
     rank.slice(1).map((point, at) => Math.sign(point[side] - rank[at][side])),
   );

@@ -4,7 +4,6 @@ import { useEffect, useRef } from "react";
 import type { Schema } from "@/api/client";
 import { useKept, useStepping } from "@/diagram/hooks";
 import { count, dateTime, label } from "@/lib/format";
-import { groupBy } from "@/lib/group";
 import { Link, navigate, sessionPath, setParams, useAddress } from "@/lib/router";
 import { useSessions } from "@/sessions/query";
 import {
@@ -29,7 +28,7 @@ export default function FlowsPage() {
   const q = params.get("q") ?? undefined;
   const { query, sessions, settled } = useSessions({ q, limit: 500 });
   const newest = sessions.toSorted((a, b) => b.started_ms - a.started_ms);
-  const rows = [...groupBy(newest, ({ labels }) => labels.benchmark_id ?? "")].sort(
+  const rows = [...Map.groupBy(newest, ({ labels }) => labels.benchmark_id ?? "")].sort(
     ([a], [b]) => Number(!a) - Number(!b) || a.localeCompare(b, "en", { numeric: true }),
   );
   const order = rows.flatMap(([, row]) => row);

@@ -7,7 +7,6 @@ import { caller, useBarred } from "@/api/caller";
 import { api, queries, type Schema, unwrap } from "@/api/client";
 import { SelectLink } from "@/inspector/SelectLink";
 import { count, offset } from "@/lib/format";
-import { groupBy } from "@/lib/group";
 import { useShortcut } from "@/lib/shortcuts";
 import { useStore } from "@/lib/store";
 import { NONE } from "@/timeline/core/table";
@@ -37,7 +36,7 @@ export function Notes({ selection }: { selection: Selection | null }) {
   );
   const target = selection && isTarget(selection.kind) && selection.kind;
   if (!target && notes.length === 0) return null;
-  const threads = [...groupBy(notes, (note) => note.reply_to || note.id)];
+  const threads = [...Map.groupBy(notes, (note) => note.reply_to || note.id)];
   return (
     <Section title="Notes">
       {threads.length > shown && (

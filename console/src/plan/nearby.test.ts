@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { place } from "@/diagram/layout";
 import { nearby } from "./nearby";
@@ -13,8 +13,8 @@ const plans = fc
   );
 const seeded = { seed: 6, numRuns: 40 };
 
-test("a large plan is cut to the tasks around one, in their order", () => {
-  fc.assert(
+test("a large plan is cut to the tasks around one, in their order", async () => {
+  await fc.assert(
     fc.property(plans, fc.nat(), (tasks, pick) => {
       const centre = pick % tasks.length;
       const kept = nearby(tasks, centre, 16);
@@ -26,8 +26,8 @@ test("a large plan is cut to the tasks around one, in their order", () => {
   );
 });
 
-test("tasks are placed apart, each to the right of those that it depends on", () => {
-  fc.assert(
+test("tasks are placed apart, each to the right of those that it depends on", async () => {
+  await fc.assert(
     fc.property(plans, (tasks) => {
       const edges = tasks.flatMap(({ depends_on }, to) =>
         depends_on.map((id) => ({ from: Number(id), to })),

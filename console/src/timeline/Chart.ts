@@ -2,7 +2,6 @@ import type { LiveSession } from "@/api/session";
 import { now } from "@/lib/clock";
 import { coalesce } from "@/lib/coalesce";
 import { plural } from "@/lib/format";
-import { groupBy } from "@/lib/group";
 import { Store } from "@/lib/store";
 import { scheme } from "@/lib/theme";
 import type { Selection } from "@/workspace/selection";
@@ -297,5 +296,5 @@ export class Chart {
 function byRow(layout: Layout, track: Track): Map<Row, Track> {
   // A fresh snapshot can be shorter than the one that the track was found in.
   const known = track.filter((span) => span < layout.spans.size);
-  return groupBy(known, (span) => layout.laneOf(span).rows[layout.row[span]]);
+  return Map.groupBy(known, (span) => layout.laneOf(span).rows[layout.row[span]]);
 }

@@ -1,4 +1,3 @@
-import { groupBy } from "@/lib/group";
 import { Elapsed, KindIcon, toneOf } from "@/ui";
 import { useSession } from "@/workspace/context";
 import { select } from "@/workspace/selection";
@@ -13,7 +12,7 @@ export function LiveStrip({ layout }: { layout: Layout }) {
   const { spans } = layout;
   const outer = new Set(Array.from(spans.open, (span) => spans.parent[span]));
   const innermost = [...spans.open].filter((span) => !outer.has(span));
-  const byLane = groupBy(innermost, (span) => layout.laneOf(span));
+  const byLane = Map.groupBy(innermost, (span) => layout.laneOf(span));
   const busy = layout.lanes.filter((lane) => byLane.has(lane));
   return (
     <section className="live-strip" aria-label="Now">

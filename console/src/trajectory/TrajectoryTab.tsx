@@ -2,7 +2,6 @@ import { Route } from "lucide-react";
 import { useEffect, useEffectEvent, useLayoutEffect, useMemo, useRef, useState } from "react";
 import { useStepping } from "@/diagram/hooks";
 import { count, plural } from "@/lib/format";
-import { groupBy } from "@/lib/group";
 import { Empty, Failure, Loading, Segmented } from "@/ui";
 import { useSession } from "@/workspace/context";
 import { select, useSelected, useSelection } from "@/workspace/selection";
@@ -42,7 +41,7 @@ function Story({ items }: { items: Intervention[] }) {
   const { threads, caused, order } = useMemo(() => {
     const kept = items.filter(({ source }) => filter === "all" || source === filter);
     const ids = new Set(kept.map(({ id }) => id));
-    const caused: Caused = groupBy(kept, ({ cause_id }) => (ids.has(cause_id) ? cause_id : ""));
+    const caused: Caused = Map.groupBy(kept, ({ cause_id }) => (ids.has(cause_id) ? cause_id : ""));
     const threads = caused.get("") ?? [];
     const flat = (item: Intervention): Intervention[] => [
       item,

@@ -1,5 +1,4 @@
 /** Where lanes, their rows and their tasks lie from top to bottom, in CSS pixels. */
-import { groupBy } from "@/lib/group";
 import type { Lane, Row } from "./layout";
 import { RowEnds } from "./rows";
 import { clamp } from "./search";
@@ -33,7 +32,7 @@ export function arrange(
   rowHeight = USUAL,
 ): Band[] {
   const agents = new Set(lanes.map((lane) => lane.agent));
-  const byAgent = groupBy(tasks, ({ agent }) => (agents.has(agent) ? agent : lanes[0]?.agent));
+  const byAgent = Map.groupBy(tasks, ({ agent }) => (agents.has(agent) ? agent : lanes[0]?.agent));
   let top = 0;
   return lanes.map((lane) => {
     const ends = new RowEnds();

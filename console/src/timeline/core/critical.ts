@@ -1,4 +1,3 @@
-import { groupBy } from "@/lib/group";
 import type { Layout, Track } from "./layout";
 import { NONE } from "./table";
 
@@ -13,7 +12,7 @@ const SLACK = 1;
  */
 export function criticalPath({ spans, order }: Layout): Track {
   const { start, end, parent } = spans;
-  const children = groupBy(order, (span) => parent[span]);
+  const children = Map.groupBy(order, (span) => parent[span]);
   const critical = new Uint8Array(spans.size);
   const parents = [NONE];
   for (const outer of parents) {

@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { arrange, rowsAt, rowTop } from "./bands";
 import { criticalPath } from "./critical";
@@ -16,8 +16,8 @@ const picture = (layout: Layout) =>
     rows: lane.rows.map((row) => [ids(layout, row.spans), ids(layout, row.failures)]),
   }));
 
-test("spans of a row never overlap, and a child lies below its parent", () => {
-  fc.assert(
+test("spans of a row never overlap, and a child lies below its parent", async () => {
+  await fc.assert(
     fc.property(samples, (drawn) => {
       const layout = laidOut(drawn);
       const { start, end, parent } = layout.spans;
@@ -36,7 +36,7 @@ test("spans of a row never overlap, and a child lies below its parent", () => {
   );
 });
 
-test("any order of arrival, with running records first, ends in the same picture", () => {
+test("any order of arrival, with running records first, ends in the same picture", async () => {
   const arrivals = samples.chain((drawn) =>
     fc.tuple(
       fc.constant(drawn),
@@ -44,7 +44,7 @@ test("any order of arrival, with running records first, ends in the same picture
       fc.shuffledSubarray(drawn, { minLength: drawn.length }),
     ),
   );
-  fc.assert(
+  await fc.assert(
     fc.property(arrivals, fc.boolean(), ([drawn, early, finals], misnamed) => {
       const running = early.map((span) => ({
         ...span,

@@ -1,4 +1,3 @@
-import { groupBy } from "@/lib/group";
 import { KINDS, type SpanTable } from "./table";
 
 /** One stretch of time in which a task ran. */
@@ -20,7 +19,7 @@ export interface PlacedTasks {
 
 export function placeTasks(spans: SpanTable, tasks: readonly TaskRun[]): PlacedTasks {
   const bars = new Map<number, TaskRun>();
-  const byId = groupBy(tasks, ({ id }) => id);
+  const byId = Map.groupBy(tasks, ({ id }) => id);
   const agent = KINDS.indexOf("agent");
   for (let span = 0; tasks.length > 0 && span < spans.size; span++) {
     const task = spans.task[span];

@@ -1,5 +1,5 @@
 /** Spans for the tests of this folder. */
-import fc from "fast-check";
+import * as fc from "fast-check";
 import type { Schema } from "@/api/client";
 import { Layout } from "./layout";
 import { SpanTable } from "./table";

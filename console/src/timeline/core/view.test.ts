@@ -1,4 +1,4 @@
-import fc from "fast-check";
+import * as fc from "fast-check";
 import { expect, test } from "vitest";
 import { eachBar, pick } from "./detail";
 import { findActivity, Frame, Scale, ticks } from "./scale";
@@ -19,8 +19,8 @@ const withApproval = laidOut([
 ]);
 const collapsed = new Scale(ORIGIN, ORIGIN + HOUR + 30_000, findActivity(withApproval));
 
-test("at any zoom, every span in view lies under a bar", () => {
-  fc.assert(
+test("at any zoom, every span in view lies under a bar", async () => {
+  await fc.assert(
     fc.property(
       samples,
       fc.nat(2000),
@@ -66,8 +66,8 @@ test("a wait for a person is collapsed, and a long model call is not", () => {
   expect(collapsed.length).toBe(33_000);
 });
 
-test("time and distance are inverses", () => {
-  fc.assert(
+test("time and distance are inverses", async () => {
+  await fc.assert(
     fc.property(fc.integer({ min: -HOUR, max: 2 * HOUR }), (time) => {
       expect(collapsed.time(collapsed.distance(ORIGIN + time))).toBeCloseTo(ORIGIN + time, 2);
     }),
