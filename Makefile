@@ -38,17 +38,17 @@ bench: .venv/.all $(CONSOLE)
 soak: .venv/.all
 	$(BIN)/python -m bench.soak $(ARGS)
 
-# The oldest protoc that we support, so that the messages load with every later protobuf.
+# The messages need a protobuf at least as new as this protoc's: see pyproject.toml.
 proto: $(BIN)/uv
-	$(BIN)/uv tool run --python 3.11 --from grpcio-tools==1.64.1 python -m grpc_tools.protoc \
+	$(BIN)/uv tool run --python $(BIN)/python --from grpcio-tools==1.86.1 python -m grpc_tools.protoc \
 		-Iproto --python_out=src --pyi_out=src proto/pilothouse/model/v1/*.proto
 
 constraints: $(BIN)/uv
 	$(BIN)/uv pip compile --quiet pyproject.toml --all-extras --group dev --universal \
-		--python-version 3.11 --no-header --no-annotate --output-file constraints.txt
+		--upgrade --no-header --no-annotate --output-file constraints.txt
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Pilothouse needs Python 3.11+. Try: make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "Pilothouse needs Python 3.15+. Try: make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check uv
 
@@ -61,7 +61,7 @@ $(BIN)/uv:
 	@touch $@ .venv/.core
 
 $(NODE_MODULES): console/package-lock.json
-	@command -v npm >/dev/null || { echo "Building the console needs Node 20.19+ and npm on PATH."; exit 1; }
+	@command -v npm >/dev/null || { echo "Building the console needs Node 26+ and npm on PATH."; exit 1; }
 	cd console && npm ci --no-audit --no-fund
 
 $(CONSOLE): $(NODE_MODULES) $(shell find console -name node_modules -prune -o -type f -print)

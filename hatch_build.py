@@ -19,7 +19,7 @@ class ConsoleHook(BuildHookInterface):
             return
         npm = shutil.which("npm")
         if npm is None or shutil.which("node") is None:
-            raise SystemExit("Building Pilothouse from source needs Node 20.19+ and npm on PATH.")
+            raise SystemExit("Building Pilothouse from source needs Node 26+ and npm on PATH.")
         console = root / "console"
         installed = console / "node_modules/.package-lock.json"
         lock = console / "package-lock.json"

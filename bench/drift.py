@@ -60,7 +60,7 @@ class Score:
     ahead: float | None
 
     @classmethod
-    def of(cls, flags: Flags, runs: Sequence[Run]) -> "Score":
+    def of(cls, flags: Flags, runs: Sequence[Run]) -> Score:
         good = [run for run in runs if run.succeeded]
         hits = [
             (len(r.steps), at) for r in runs if not r.succeeded and (at := flags[r]) is not None

@@ -31,8 +31,7 @@ def tool_calls(session: str) -> Iterator[Span]:
 
 
 def send(server: Running, spans: Iterable[Span], count: int, batch: int) -> None:
-    spans = itertools.islice(spans, count)
-    while some := list(itertools.islice(spans, batch)):
+    for some in itertools.batched(itertools.islice(spans, count), batch, strict=False):
         headers = {"Content-Type": "application/x-protobuf"}
         server.fetch("/v1/traces", traces.request(*some), **headers)
     while server.json("/api/v1/stats")["backlog"]:

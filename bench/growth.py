@@ -10,7 +10,7 @@ import json
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -45,7 +45,7 @@ class Trial:
         self.seconds: dict[str, float] = {}
 
     @contextmanager
-    def timing(self, name: str, clock: Callable[[], float] | None = None) -> Iterator[None]:
+    def timing(self, name: str, clock: Callable[[], float] | None = None) -> Generator[None]:
         clock = clock or self._server_clock
         began = clock()
         yield
@@ -89,7 +89,7 @@ class Trial:
     def store_runs(self, runs: Iterable[Iterable[Payload]], batch: int = 2000) -> None:
         lines = self.lines(runs)
         with self.timing("store"):
-            while some := list(itertools.islice(lines, batch)):
+            for some in itertools.batched(lines, batch, strict=False):
                 assert not self.server.json("/api/v1/import", b"\n".join(some))["rejected"]
             self.settle()
 

@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,14 +66,14 @@ def free_port() -> int:
 
 
 @contextmanager
-def pilothouse(*options: str) -> Iterator[Running]:
+def pilothouse(*options: str) -> Generator[Running]:
     command = [sys.executable, "-m", "pilothouse", "serve", "--no-browser", "--data", "."]
     with started([*command, *options], "/readyz", {}) as running:
         yield running
 
 
 @contextmanager
-def mlflow(venv: Path) -> Iterator[Running]:
+def mlflow(venv: Path) -> Generator[Running]:
     """At its leanest, which is also its fastest: one worker and no job runner."""
     settings = {
         "PATH": f"{venv.absolute() / 'bin'}{os.pathsep}{os.environ['PATH']}",
@@ -88,7 +88,7 @@ def mlflow(venv: Path) -> Iterator[Running]:
 
 
 @contextmanager
-def started(command: Sequence[str], probe: str, env: dict[str, str]) -> Iterator[Running]:
+def started(command: Sequence[str], probe: str, env: dict[str, str]) -> Generator[Running]:
     port = free_port()
     with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as output:
         began = time.perf_counter()

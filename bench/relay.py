@@ -10,7 +10,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import count
 from pathlib import Path
@@ -95,7 +95,7 @@ async def rate(call: Call, calls: int) -> float:
 
 
 @asynccontextmanager
-async def open_streams(http: aiohttp.ClientSession, url: str) -> AsyncIterator[None]:
+async def open_streams(http: aiohttp.ClientSession, url: str) -> AsyncGenerator[None]:
     async with AsyncExitStack() as stack:
         for _ in range(STREAMS):
             post = http.post(url, data=request("SendStreamingMessage", 300))

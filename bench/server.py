@@ -3,7 +3,7 @@
 import json
 import multiprocessing
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 from websockets.sync.client import connect
@@ -29,7 +29,7 @@ def _agent(addr: str) -> None:
 @contextmanager
 def control_timer(
     server: Running, steered_on: Running | None = None
-) -> Iterator[Callable[[], float]]:
+) -> Generator[Callable[[], float]]:
     """Gives a function that times one resume, from its POST until its receipt reads applied.
 
     The agent is a process of its own, paused at a gate.

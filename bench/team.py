@@ -7,7 +7,7 @@ import random
 import statistics
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 from websockets.asyncio.client import connect
@@ -121,7 +121,7 @@ def _viewers(addr: str) -> None:
 
 
 @contextmanager
-def _process(target: Callable[..., None], *arguments: object) -> Iterator[None]:
+def _process(target: Callable[..., None], *arguments: object) -> Generator[None]:
     process = multiprocessing.get_context("spawn").Process(target=target, args=arguments)
     process.start()
     try:

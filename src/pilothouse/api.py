@@ -1,11 +1,9 @@
 """The entry points: they pick adapters and defaults, and connect a runner to the console."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar, Unpack, overload
+from typing import TYPE_CHECKING, Any, Protocol, Unpack, overload
 
 from pilothouse.adapters.detect import adapter_for, install_loaded
 from pilothouse.model.errors import UsageError
@@ -18,10 +16,13 @@ from pilothouse.runtime.steering.steerer import DefaultSteerer, Steerer
 from pilothouse.runtime.watch import Watch
 from pilothouse.runtime.wiring import Wiring
 from pilothouse.sinks.base import EventSink
+lazy from pilothouse.adapters.llm import named_model
+lazy from pilothouse.client import Client, ClientConfig, ConsoleSink
+lazy from pilothouse.client.address import Address
+lazy from pilothouse.runtime.planning.llm_planners import LLMGoalDeriver, LLMPlanner
 
 if TYPE_CHECKING:
     from pilothouse.adapters.langgraph import WrappedGraph
-    from pilothouse.client import Client, ClientConfig
     from pilothouse.runtime.planning.asking import CallLLM
 
 logger = logging.getLogger("pilothouse")
@@ -35,9 +36,6 @@ class Observable(Protocol):
 
     @property
     def sinks(self) -> list[EventSink]: ...
-
-
-R = TypeVar("R", bound=Observable)
 
 
 class _Graph(Protocol):
@@ -75,16 +73,12 @@ def wrap(
     adapter = adapter_for(agent)
     if options.get("planner") is None or call_llm or model:
         if call_llm is None and model:
-            from pilothouse.adapters.llm import named_model
-
             call_llm = named_model(model)
         elif call_llm is None:
             call_llm = getattr(adapter, "call_llm", None)
         if call_llm is None:
             logger.debug("No call_llm or model was given, so the request is run as one task.")
         else:
-            from pilothouse.runtime.planning.llm_planners import LLMGoalDeriver, LLMPlanner
-
             model = model or getattr(adapter, "model_name", "")
             options["planner"] = options.get("planner") or LLMPlanner(call_llm, model)
             options["goal_deriver"] = options.get("goal_deriver") or LLMGoalDeriver(call_llm, model)
@@ -109,7 +103,7 @@ async def run(
         await runner.close()
 
 
-def observe(
+def observe[R: Observable](
     runner: R,
     *,
     client: Client | None = None,
@@ -125,9 +119,6 @@ def observe(
     Observing it again for the same server does nothing. `install_adk_telemetry=False` sends an ADK
     tree's events but not its spans; controls, approvals and budgets work as before.
     """
-    from pilothouse.client import Client, ConsoleSink
-    from pilothouse.client.address import Address
-
     if not isinstance(getattr(runner, "sinks", None), list):
         raise UsageError(f"observe takes a runner, not {runner!r}. Use observe(wrap(agent)).")
     consoles = [sink.client for sink in runner.sinks if isinstance(sink, ConsoleSink)]
@@ -162,8 +153,6 @@ def watch(
 
     `name` is the lane of calls that no `agent` block encloses.
     """
-    from pilothouse.client import Client, ConsoleSink
-
     install_loaded()
     client = client or Client.shared(_config(config, server_addr, token), name=name)
     all_sinks = [*sinks, ConsoleSink(client)]
@@ -174,8 +163,6 @@ def watch(
 def _config(
     config: ClientConfig | None, server_addr: str | None, token: str | None
 ) -> ClientConfig:
-    from pilothouse.client import ClientConfig
-
     config = config or ClientConfig()
     return replace(
         config, server_addr=server_addr or config.server_addr, token=token or config.token

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, Self
@@ -13,7 +13,7 @@ from pilothouse.runtime.gate import ModelCall, current_gate
 
 __all__ = ["ModelRequest", "Reply", "ScriptedModel", "ToolUse"]
 
-Message = Mapping[str, Any]
+type Message = Mapping[str, Any]
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,7 +110,7 @@ class ScriptedModel:
     @contextmanager
     def _answering(
         self, call: ModelCall, messages: str | Sequence[Message], guidance: list[str]
-    ) -> Iterator[Reply]:
+    ) -> Generator[Reply]:
         request = ModelRequest(_listed(messages), guidance)
         self.requests.append(request)
         asked = to_text(request.messages)

@@ -99,6 +99,7 @@ def test_odd_values_cost_no_span(peer, connect):
         "nan": math.nan,
         "big": 2**70,
         "id": uuid.UUID(int=1),
+        "frozen": frozendict(a=1),
         "day": datetime.date(2026, 1, 2),
         "half\ud83e": "a\x00\ud83e",
         "items": items,
@@ -114,6 +115,7 @@ def test_odd_values_cost_no_span(peer, connect):
     assert len(peer.finished) == 100
     kept = attributes(peer.finished["n50"])
     assert math.isnan(kept["nan"])
+    assert kept["frozen"] == '{"a":1}'
     assert (kept["big"], kept["id"], kept["day"]) == (str(2**70), str(odd["id"]), "2026-01-02")
     assert (kept["half?"], kept["items"], kept["7"]) == ("a\x00?", "[1]", True)
     assert {"cycle", "unprintable", "none"} - set(kept) == {"none"}

@@ -93,7 +93,7 @@ def _spoiled_text(random, given, words):
     """Telemetry is full of JSON inside strings."""
     try:
         return json.dumps(spoiled(random, json.loads(given), words))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return random.choice([*TEXTS, "\ud83d", *words[:20]])
 
 

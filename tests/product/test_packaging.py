@@ -67,6 +67,6 @@ def test_building_without_node_says_so_in_one_line(source):
     done = build(source, "wheel", PATH="")
     assert done.returncode == 1
     assert done.stderr.splitlines()[-1:] == [
-        "Building Pilothouse from source needs Node 20.19+ and npm on PATH."
+        "Building Pilothouse from source needs Node 26+ and npm on PATH."
     ]
     assert "Traceback" not in done.stderr

@@ -29,7 +29,7 @@ async def agent(reply, *, hang_up=False, piece=2**20, path="/"):
                     await asyncio.sleep(0)
                 if hang_up:
                     break
-        except (asyncio.IncompleteReadError, OSError):
+        except asyncio.IncompleteReadError, OSError:
             pass
         finally:
             writer.close()

@@ -4,12 +4,12 @@ import gzip
 import json
 import os
 import threading
+from compression import zstd
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import cycle
 
 import pytest
-import zstandard
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.client import connect
 
@@ -147,9 +147,7 @@ def test_either_replica_deletes_a_session_for_both(pair, url):
         with watching(first, "doomed") as viewer:
             wait_for_text(viewer, '"doomed"')
             assert second.request("DELETE", session_path("doomed")).status == 204
-            blocks = b"".join(
-                zstandard.decompress(b) for (b,) in sql(url, "SELECT data FROM blocks")
-            )
+            blocks = b"".join(zstd.decompress(b) for (b,) in sql(url, "SELECT data FROM blocks"))
             for left in (blocks.decode("latin-1"), str(sql(url, "SELECT * FROM search_1"))):
                 assert ("quokka" in left, "wombat" in left) == (False, True)
             wait_for_text(viewer, '"detail":null')

@@ -3,8 +3,8 @@
 import json
 import os
 import time
+from compression import zstd
 
-import zstandard
 from websockets.sync.client import connect
 
 from pilothouse.model.v1.events_pb2 import Event
@@ -77,4 +77,4 @@ def on_disk(server, text):
     """The files or tables that hold this text, and whether any block does."""
     found = [name for name, held in server.stored().items() if text.encode() in held]
     rows = server.sql("SELECT data FROM blocks UNION ALL SELECT data FROM blobs")
-    return found + ["a block" for (data,) in rows if text.encode() in zstandard.decompress(data)]
+    return found + ["a block" for (data,) in rows if text.encode() in zstd.decompress(data)]

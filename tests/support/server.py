@@ -91,7 +91,7 @@ class Server:
         """Run one statement on its database, and give the rows."""
         if self.db:
             return postgres.sql(self.db, statement)
-        with closing(sqlite3.connect(self.data / "pilothouse.db", 30)) as db, db:
+        with closing(sqlite3.connect(self.data / "pilothouse.db", timeout=30)) as db, db:
             return db.execute(statement).fetchall()
 
     def stored(self):

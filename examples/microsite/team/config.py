@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 import yaml
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, ValidationError, model_validator
@@ -116,10 +116,7 @@ class _Words(yaml.BaseLoader):
         return mapping
 
 
-Model = TypeVar("Model", bound=Strict)
-
-
-def read(model: type[Model], path: Path) -> Model:
+def read[Model: Strict](model: type[Model], path: Path) -> Model:
     try:
         with path.open("rb") as file:
             return model.model_validate(yaml.load(file, _Words) or {})

@@ -5,7 +5,7 @@ import json
 import re
 import sys
 from asyncio.subprocess import PIPE, Process
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
@@ -31,7 +31,7 @@ class Child:
 
 
 @asynccontextmanager
-async def started(*arguments: str) -> AsyncIterator[Child]:
+async def started(*arguments: str) -> AsyncGenerator[Child]:
     """A process of `team.peer`, once it has printed its address."""
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "team.peer", *arguments),
@@ -71,7 +71,7 @@ class Relay:
     admin_token: str | None = None
 
     @asynccontextmanager
-    async def registered(self, name: str, role: str, **details: str) -> AsyncIterator[str]:
+    async def registered(self, name: str, role: str, **details: str) -> AsyncGenerator[str]:
         """Gives the peer's token."""
         peers = f"{self.url}/api/v1/peers"
         admin = {"Authorization": f"Bearer {self.admin_token}"} if self.admin_token else {}
@@ -98,7 +98,7 @@ class Relay:
     @asynccontextmanager
     async def hired(
         self, name: str, role: str, brief: Json, specialization: str = ""
-    ) -> AsyncIterator[Child]:
+    ) -> AsyncGenerator[Child]:
         async with (
             started(role) as child,
             self.registered(name, role, url=child.url, specialization=specialization) as token,

@@ -27,7 +27,7 @@ class Call(NamedTuple):
 
 
 class Handler(BaseHTTPRequestHandler):
-    server: "Peer"
+    server: Peer
 
     def do_POST(self) -> None:
         call = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

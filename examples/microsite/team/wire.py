@@ -19,7 +19,7 @@ class Note(NamedTuple):
         return [{"text": self.human}, {"data": {"kind": self.kind, **self.data}}]
 
     @classmethod
-    def of(cls, parts: list[Json]) -> "Note":
+    def of(cls, parts: list[Json]) -> Note:
         data = dict(parts[1]["data"])
         return cls(data.pop("kind"), parts[0]["text"], data)
 

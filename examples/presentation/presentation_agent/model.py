@@ -61,7 +61,7 @@ class ScriptedLlm(BaseLlm):
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
-    ) -> AsyncGenerator[LlmResponse, None]:
+    ) -> AsyncGenerator[LlmResponse]:
         turn = list(takewhile(lambda c: not _is_answer(c), reversed(llm_request.contents)))
         script = _script(llm_request.config.labels["adk_agent_name"], turn[-1].parts[0].text or "")
         step = sum(content.role == "model" for content in turn)

@@ -16,7 +16,7 @@ from pydantic_core import to_jsonable_python
 
 from pilothouse.model.errors import ToolRejected, describe
 
-Fields = dict[str, Any]
+type Fields = dict[str, Any]
 
 KINDS = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _READERS: dict[str, Callable[[Any], Any]] = {

@@ -1,6 +1,7 @@
 """An agent that is a plain function, sync or async."""
 
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -47,7 +48,7 @@ class CallableAdapter:
 def _takes_prompt(function: Callable[..., Any]) -> bool:
     if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
         raise UsageError(f"{function!r} is a generator. Return its answer, or use watch().")
-    signature = inspect.signature(function)
+    signature = inspect.signature(function, annotation_format=Format.STRING)
     # One that takes both, such as (prompt, model="a", temperature=0), is given a prompt.
     for arguments in (("prompt",), ("task", "session", "tools")):
         try:
@@ -55,7 +56,8 @@ def _takes_prompt(function: Callable[..., Any]) -> bool:
         except TypeError:
             continue
         return len(arguments) == 1 and list(signature.parameters)[1:3] != ["session", "tools"]
+    written = signature.format(quote_annotation_strings=False)
     raise UsageError(
-        f"{getattr(function, '__name__', function)}{signature} can't be an agent. "
+        f"{getattr(function, '__name__', function)}{written} can't be an agent. "
         "It must take (prompt) or (task, session, tools)."
     )

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import sys
+from annotationlib import Format
 from collections.abc import Iterator
 from functools import partial
 from importlib import import_module
@@ -15,6 +16,7 @@ from pilothouse.model.errors import MissingExtra, UsageError
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.outside import OUTSIDE
 from pilothouse.runtime.protocols import AgentAdapter
+lazy from pilothouse.adapters.a2a import RemoteAgent
 
 logger = logging.getLogger("pilothouse")
 
@@ -79,8 +81,6 @@ def adapter_for(agent: object) -> AgentAdapter:
     if isinstance(agent, AgentAdapter) and not isinstance(agent, type):
         return agent
     if isinstance(agent, str) and "://" in agent:
-        from pilothouse.adapters.a2a import RemoteAgent
-
         return RemoteAgent(agent)
     for framework in _frameworks_of(agent):
         try:
@@ -116,7 +116,8 @@ def _makes_claude_client(agent: object) -> bool:
         return any(cls.__name__ == "ClaudeSDKClient" for cls in maker.__mro__)
     if not callable(agent) or not inspect.isroutine(maker) or not hasattr(maker, "__code__"):
         return False
-    signature, code = inspect.signature(agent), inspect.unwrap(maker).__code__
+    signature = inspect.signature(agent, annotation_format=Format.STRING)
+    code = inspect.unwrap(maker).__code__
     if any(parameter.default is parameter.empty for parameter in signature.parameters.values()):
         return False
     named = f"{signature.return_annotation} {code.co_names} {code.co_freevars}"

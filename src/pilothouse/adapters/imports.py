@@ -56,5 +56,6 @@ class _Loader:
         return getattr(self._loader, name)
 
     def exec_module(self, module: ModuleType) -> None:
-        self._spec.loader = module.__loader__ = self._loader
+        self._spec.loader = self._loader
+        module.__loader__ = self._loader  # type: ignore[assignment]
         self._watcher.execute(self._loader, module)

@@ -4,17 +4,14 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import ContextDecorator
-from typing import TypeVar
 from weakref import WeakKeyDictionary
 
 from pilothouse.runtime.execution.attempt import GRACE_SECONDS
 from pilothouse.runtime.gate import Gate, current_gate
 from pilothouse.runtime.owner import Owner
 
-T = TypeVar("T")
 
-
-def per_run(make: Callable[[], T]) -> Callable[[Gate], T]:
+def per_run[T](make: Callable[[], T]) -> Callable[[Gate], T]:
     """Gives each run its own value. That must not refer to the run, or neither is ever freed."""
     values: WeakKeyDictionary[Owner, T] = WeakKeyDictionary()
 

@@ -15,7 +15,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.outside import OUTSIDE
 
-Wrapper = Callable[..., Any]
+type Wrapper = Callable[..., Any]
 
 _lock = threading.Lock()
 _installed: set[tuple[object, str, object]] = set()

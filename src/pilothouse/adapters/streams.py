@@ -3,20 +3,19 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Generator
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
 #: Entered around each step of a stream, such as a gate's `installed`.
-Place = Callable[[], AbstractContextManager[Any]]
+type Place = Callable[[], AbstractContextManager[Any]]
 
-_END: Any = object()
+_END = sentinel("END")
 
 
 class ReaderLeft(asyncio.CancelledError):
     """The reader closed a stream before its end."""
 
 
-def carried(items: Generator[T, None, Any], place: Place) -> Generator[T, None, None]:
+def carried[T](items: Generator[T, None, Any], place: Place) -> Generator[T]:
     """A generator shares its reader's context, so `place` is left before each item is given."""
     try:
         while True:
@@ -30,7 +29,7 @@ def carried(items: Generator[T, None, Any], place: Place) -> Generator[T, None, 
             items.close()
 
 
-async def acarried(items: AsyncGenerator[T, None], place: Place) -> AsyncGenerator[T, None]:
+async def acarried[T](items: AsyncGenerator[T], place: Place) -> AsyncGenerator[T]:
     try:
         while True:
             with place():
@@ -43,9 +42,9 @@ async def acarried(items: AsyncGenerator[T, None], place: Place) -> AsyncGenerat
             await items.aclose()
 
 
-async def in_own_task(
-    open_stream: Callable[[], AbstractAsyncContextManager[AsyncGenerator[T, None]]],
-) -> AsyncGenerator[T, None]:
+async def in_own_task[T](
+    open_stream: Callable[[], AbstractAsyncContextManager[AsyncGenerator[T]]],
+) -> AsyncGenerator[T]:
     """Step a stream in a task that a stop can cancel without touching what its reader awaits.
 
     It advances only when it is read, as it would on its own.
@@ -85,6 +84,6 @@ async def in_own_task(
     producer.result()
 
 
-def _give(taker: asyncio.Future[T], item: T) -> None:
+def _give[T](taker: asyncio.Future[T], item: T) -> None:
     if not taker.done():
         taker.set_result(item)

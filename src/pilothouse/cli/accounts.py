@@ -1,24 +1,28 @@
 """`pilothouse account` and `pilothouse token`. They open the database, so they need no sign-in."""
 
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import closing, contextmanager
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
+lazy from sqlalchemy import inspect
 
 from pilothouse.cli.serve import Data, Db
 from pilothouse.model.errors import UsageError
 from pilothouse.model.roles import Role
+lazy from pilothouse.server.access.passwords import hashed
+lazy from pilothouse.server.settings import Settings
+lazy from pilothouse.store.queries import accounts, audit
+lazy from pilothouse.store.store import connect
+lazy from pilothouse.store.writer import Write, Writer
 
 if TYPE_CHECKING:
     from pilothouse.store.database import Database
-    from pilothouse.store.writer import Write
 
-T = TypeVar("T")
 
 account = typer.Typer(help="Manage who can sign in, on the server's machine.", no_args_is_help=True)
 token = typer.Typer(help="Manage API tokens, on the server's machine.", no_args_is_help=True)
@@ -40,8 +44,6 @@ def add_account(
     db: Db = None,
 ) -> None:
     """Add a person. The password is asked for, or read from standard input."""
-    from pilothouse.store.queries import accounts
-
     hashed = _new_password()
     with _opened(data, db, create=True) as database:
         row = _change(
@@ -62,8 +64,6 @@ def change_account(
     db: Db = None,
 ) -> None:
     """Change a person's role or password."""
-    from pilothouse.store.queries import accounts
-
     new_role = Role(role) if role else None
     if not (role or password):
         raise UsageError("Pass --role, --password or both.")
@@ -82,8 +82,6 @@ def change_account(
 @account.command("remove")
 def remove_account(name: str, data: Data = None, db: Db = None) -> None:
     """Remove a person, and revoke their tokens."""
-    from pilothouse.store.queries import accounts
-
     with _opened(data, db) as database:
         _change(database, "remove an account", name, lambda write: accounts.remove(write, name))
     print(f"Removed {name}, and revoked their tokens.")
@@ -92,8 +90,6 @@ def remove_account(name: str, data: Data = None, db: Db = None) -> None:
 @account.command("list")
 def list_accounts(data: Data = None, db: Db = None) -> None:
     """List people and their roles."""
-    from pilothouse.store.queries import accounts
-
     with _opened(data, db) as database, database.reading() as reading:
         _print_table("NAME ROLE", ((row.name, row.role) for row in accounts.every_account(reading)))
 
@@ -117,8 +113,6 @@ def add_token(
     db: Db = None,
 ) -> None:
     """Print a new token. It can't be shown again."""
-    from pilothouse.store.queries import accounts
-
     with _opened(data, db) as database:
         _, secret = _change(
             database,
@@ -134,9 +128,8 @@ def revoke_token(
     which: Annotated[str, Argument(metavar="NAME_OR_ID")], data: Data = None, db: Db = None
 ) -> None:
     """Revoke a token. A running server closes its sockets within a second."""
-    from pilothouse.store.queries import accounts
 
-    def revoke(write: "Write") -> None:
+    def revoke(write: Write) -> None:
         named = [
             t.id for t in accounts.every_token(write.db) if accounts.normal(which) in (t.id, t.name)
         ]
@@ -155,8 +148,6 @@ def revoke_token(
 @token.command("list")
 def list_tokens(data: Data = None, db: Db = None) -> None:
     """List tokens, without their secrets."""
-    from pilothouse.store.queries import accounts
-
     with _opened(data, db) as database, database.reading() as reading:
         tokens = accounts.every_token(reading)
     rows = [(t.id, t.name, t.role, t.account, ",".join(accounts.assignees_of(t))) for t in tokens]
@@ -164,13 +155,8 @@ def list_tokens(data: Data = None, db: Db = None) -> None:
 
 
 @contextmanager
-def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Iterator["Database"]:
+def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Generator[Database]:
     """Without the store's lock, so a server may be running."""
-    from sqlalchemy import inspect
-
-    from pilothouse.server.settings import Settings
-    from pilothouse.store.store import connect
-
     location = Settings(data=data, db=db).database
     if isinstance(location, Path) and not (create or location.exists()):
         raise UsageError(f"There is no database at {location}. Pass the server's --data.")
@@ -183,11 +169,8 @@ def _opened(data: Path | None, db: str | None, *, create: bool = False) -> Itera
         yield database
 
 
-def _change(database: "Database", action: str, subject: str, job: Callable[["Write"], T]) -> T:
-    from pilothouse.store.queries import audit
-    from pilothouse.store.writer import Writer
-
-    def audited(write: "Write") -> T:
+def _change[T](database: Database, action: str, subject: str, job: Callable[[Write], T]) -> T:
+    def audited(write: Write) -> T:
         audit.record(write, audit.Entry("command line", action, subject))
         return job(write)
 
@@ -196,8 +179,6 @@ def _change(database: "Database", action: str, subject: str, job: Callable[["Wri
 
 
 def _new_password() -> str:
-    from pilothouse.server.access.passwords import hashed
-
     if sys.stdin.isatty():
         return hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
     return hashed(sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n"))
@@ -207,4 +188,4 @@ def _print_table(heading: str, rows: Iterable[Iterable[str]]) -> None:
     table = [heading.split(), *map(list, rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        print("  ".join(map(str.ljust, row, widths)).rstrip())
+        print("  ".join(map(str.ljust, row, widths, strict=True)).rstrip())

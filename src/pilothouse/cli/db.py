@@ -1,9 +1,9 @@
 """`pilothouse db`: moving a store to PostgreSQL, and backing one up."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -12,9 +12,14 @@ from pilothouse.cli import terminal
 from pilothouse.cli.serve import Data, Db
 from pilothouse.model.errors import UsageError
 from pilothouse.model.text import counted
-
-if TYPE_CHECKING:
-    from pilothouse.store.store import Store
+lazy from pilothouse.ingest.upkeep.follow import next_blocks
+lazy from pilothouse.ingest.upkeep.indexing import Indexer
+lazy from pilothouse.server.settings import Settings
+lazy from pilothouse.store.location import PostgresUrl, locate
+lazy from pilothouse.store.queries import sessions
+lazy from pilothouse.store.sqlite import files
+lazy from pilothouse.store.sqlite.backup import back_up
+lazy from pilothouse.store.store import Store, connect_postgres
 
 db = typer.Typer(help="Back up the database, or move it to PostgreSQL.", no_args_is_help=True)
 
@@ -33,11 +38,6 @@ def copy(
     ] = None,
 ) -> None:
     """Copy a stopped server's whole SQLite store into PostgreSQL. The original is kept."""
-    from pilothouse.store.location import PostgresUrl, locate
-    from pilothouse.store.queries import sessions
-    from pilothouse.store.sqlite import files
-    from pilothouse.store.store import Store, connect_postgres
-
     url = locate(target)
     if not isinstance(url, PostgresUrl):
         raise UsageError("It copies to a postgresql:// URL. For a file, use `db backup`.")
@@ -68,9 +68,6 @@ def backup(
     db: Db = None,
 ) -> None:
     """Copy a SQLite store as it is at one moment. Its server may be running."""
-    from pilothouse.server.settings import Settings
-    from pilothouse.store.sqlite.backup import back_up
-
     path = _file(data, db, "It backs up SQLite. For PostgreSQL, use pg_dump.")
     with _bar("Backing up") as progress:
         back_up(path, Settings(data=folder).file, progress)
@@ -78,8 +75,6 @@ def backup(
 
 
 def _file(data: Path | None, url: str | None, if_not_sqlite: str) -> Path:
-    from pilothouse.server.settings import Settings
-
     path = Settings(data=data, db=url).database
     if not isinstance(path, Path):
         raise UsageError(if_not_sqlite)
@@ -89,17 +84,14 @@ def _file(data: Path | None, url: str | None, if_not_sqlite: str) -> Path:
 
 
 @contextmanager
-def _bar(label: str) -> Iterator[Callable[[int, int], None]]:
+def _bar(label: str) -> Generator[Callable[[int, int], None]]:
     with terminal.progress(of_bytes=False) as bars:
         bar = bars.add_task(label, total=None)
         yield lambda done, total: bars.update(bar, completed=done, total=total)
 
 
-def _index(store: "Store", progress: Callable[[int, int], None]) -> None:
+def _index(store: Store, progress: Callable[[int, int], None]) -> None:
     """A server would do this too, but it holds back ingest while its index is far behind."""
-    from pilothouse.ingest.upkeep.follow import next_blocks
-    from pilothouse.ingest.upkeep.indexing import Indexer
-
     indexer, records = Indexer(store), store.writer.records
     while indexer.position < records and (found := next_blocks(store, indexer.position)):
         indexer.follow(found)

@@ -4,8 +4,12 @@ import sys
 from typing import Annotated
 
 from typer import Option
+lazy from platformdirs import user_data_path
 
 from pilothouse.cli.serve import Data, NoBrowser, Port
+lazy from pilothouse.demo.host import Demo
+lazy from pilothouse.server import run
+lazy from pilothouse.server.settings import Settings
 
 
 def demo(
@@ -15,12 +19,6 @@ def demo(
     speed: Annotated[float, Option(min=0.1, max=1000, help="How fast the team works.")] = 1,
 ) -> None:
     """Run the server with a team of agents to watch and steer. It needs no API key."""
-    from platformdirs import user_data_path
-
-    from pilothouse.demo.host import Demo
-    from pilothouse.server import run
-    from pilothouse.server.settings import Settings
-
     host = Demo(speed)
     settings = Settings(
         port=port,

@@ -8,19 +8,17 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import Any, AnyStr, TypeVar
+from typing import Any
 
-from google.protobuf.json_format import ParseDict, ParseError
+from google.protobuf.json_format import ParseError
 from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from pilothouse.model.errors import PilothouseError
-from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.model.events import event_from_json
 from pilothouse.otlp import jsonform, session_log
 from pilothouse.otlp.problems import BadRequest
 from pilothouse.sinks import replay_from_jsonl
-
-T = TypeVar("T")
 
 #: Requests, and the parts that a long OTLP document is cut into, are about this size.
 CHUNK_BYTES = 2 * 2**20
@@ -77,7 +75,7 @@ def import_lines(
         ) from error
 
 
-def _within_limit(read: Callable[[int], AnyStr]) -> AnyStr:
+def _within_limit[Content: (str, bytes)](read: Callable[[int], Content]) -> Content:
     if len(data := read(MAX_DOCUMENT + 1)) > MAX_DOCUMENT:
         raise BadRequest("A document is over the limit of 512 MiB. Write many, one on each line.")
     return data
@@ -116,7 +114,7 @@ def _lines(document: Any, day_first: bool | None) -> Iterator[bytes]:
         document = jsonform.write(session_log.to_request(document, day_first))
     elif _is_event(document):
         try:
-            ParseDict(document, Event(), ignore_unknown_fields=True)
+            event_from_json(document)
         except (ParseError, TypeError, SystemError) as error:  # The last: half an emoji in a key.
             raise BadRequest(f"This is not an event: {error}") from error
         document = {"event": document}
@@ -142,7 +140,7 @@ def _parts(document: dict[str, Any]) -> Iterator[bytes]:
                     yield _line({outer: [resource | {middle: [scope | {inner: records}]}]})
 
 
-def in_chunks(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
+def in_chunks[T](items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
     """Runs of at most `CHUNK_BYTES`. A larger item is alone in its run."""
     chunk: list[T] = []
     total = 0

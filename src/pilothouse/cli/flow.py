@@ -15,6 +15,14 @@ from pilothouse.cli.remote import JsonOption, Remote, ServerOption, session_path
 from pilothouse.cli.transfer import DayFirstOption
 from pilothouse.client.config import DEFAULT_SERVER
 from pilothouse.model.errors import PilothouseError, UsageError
+lazy from pilothouse.cli.files import UnreadableFile, import_lines, in_chunks
+lazy from pilothouse.ingest import transfer
+lazy from pilothouse.ingest.intake import Intake
+lazy from pilothouse.model.masking import Masker
+lazy from pilothouse.model.prices import Prices
+lazy from pilothouse.server.flows import read_flow
+lazy from pilothouse.store.queries import sessions
+lazy from pilothouse.store.store import Store
 
 _FILE_ENDINGS = (".json", ".jsonl", ".ndjson", ".gz", ".pb", ".binpb")
 
@@ -55,15 +63,6 @@ def _from_server(session: str, server: str) -> Any:
 
 async def _from_file(path: Path, wanted: str, day_first: bool | None) -> Any:
     """It goes through a store of its own, so a file gives the flow that a server would."""
-    from pilothouse.cli.files import UnreadableFile, import_lines, in_chunks
-    from pilothouse.ingest import transfer
-    from pilothouse.ingest.intake import Intake
-    from pilothouse.model.masking import Masker
-    from pilothouse.model.prices import Prices
-    from pilothouse.server.flows import read_flow
-    from pilothouse.store.queries import sessions
-    from pilothouse.store.store import Store
-
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Store(Path(folder, "flow.db"))) as store,

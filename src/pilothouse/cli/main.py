@@ -2,6 +2,7 @@
 
 import sys
 from typing import Annotated
+lazy from importlib.metadata import version
 
 import typer
 
@@ -46,8 +47,6 @@ app.add_typer(db.db, name="db")
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
         print(f"pilothouse {version('pilothouse')}")
         raise typer.Exit
 

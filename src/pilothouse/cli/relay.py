@@ -3,6 +3,8 @@
 import os
 
 from pilothouse.cli.serve import Allow, Mask, NoContent, Port, TopologyName
+lazy from pilothouse.relay.topology import chosen
+lazy from pilothouse.server.relay.alone import serve_relay
 
 
 def relay(
@@ -13,8 +15,6 @@ def relay(
     no_content: NoContent = False,
 ) -> None:
     """Run the A2A relay alone. It exports spans to OTEL_EXPORTER_OTLP_ENDPOINT."""
-    from pilothouse.relay.topology import chosen
-    from pilothouse.server.relay.alone import serve_relay
 
     def announce(url: str, exporting: bool) -> None:
         hint = "" if exporting else "\nIt keeps no spans: set OTEL_EXPORTER_OTLP_ENDPOINT for that."

@@ -2,20 +2,19 @@
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated, Any, Self
+from typing import Annotated, Any, Self
 from urllib.parse import quote
 
 import orjson
 import typer
+lazy import httpx2
+lazy from httpx2 import Response
 
 from pilothouse.client.address import Address
 from pilothouse.client.config import ClientConfig
 from pilothouse.model.errors import PilothouseError, UsageError
-
-if TYPE_CHECKING:
-    from httpx2 import Response
 
 ServerOption = Annotated[
     str,
@@ -54,8 +53,6 @@ def session_path(session_id: str) -> str:
 
 class Remote:
     def __init__(self, server: str) -> None:
-        import httpx2
-
         self.address = web_address(server)
         token = ClientConfig(server, token=os.environ.get("PILOTHOUSE_TOKEN")).token
         self._http = httpx2.Client(
@@ -84,9 +81,7 @@ class Remote:
                 raise Refused(f"What answers at {self.address} is not Pilothouse.") from None
 
     @contextmanager
-    def stream(self, method: str, path: str, **options: Any) -> Iterator["Response"]:
-        import httpx2
-
+    def stream(self, method: str, path: str, **options: Any) -> Generator[Response]:
         deadline = time.monotonic() + _PATIENCE_S
         try:
             while True:
@@ -108,10 +103,10 @@ class Remote:
         except httpx2.HTTPError as error:
             raise Unreachable(f"Lost the server at {self.address}: {error}.") from error
 
-    def _refusal(self, response: "Response") -> Refused:
+    def _refusal(self, response: Response) -> Refused:
         try:
             detail = orjson.loads(response.read())["detail"]
-        except (orjson.JSONDecodeError, LookupError, TypeError):
+        except orjson.JSONDecodeError, LookupError, TypeError:
             detail = f"{self.address} answered {response.status_code} {response.reason_phrase}."
         advice = " Set PILOTHOUSE_TOKEN." if response.status_code == 401 else ""
         return Refused(f"{detail}{advice}")

@@ -18,6 +18,10 @@ from pilothouse.client.address import Address
 from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.errors import UsageError
 from pilothouse.model.prices import Price
+lazy from pilothouse.ingest.upkeep.retention import Retention
+lazy from pilothouse.relay.topology import chosen
+lazy from pilothouse.server import run
+lazy from pilothouse.server.settings import Settings
 
 Port = Annotated[int, Option(min=0, max=65535, help="The port. 0 takes a free one.")]
 Data = Annotated[
@@ -90,11 +94,6 @@ def serve(
     allow: Allow = None,
 ) -> None:
     """Run the server and its console."""
-    from pilothouse.ingest.upkeep.retention import Retention
-    from pilothouse.relay.topology import chosen
-    from pilothouse.server import run
-    from pilothouse.server.settings import Settings
-
     size = amount("--max-size", max_size, BYTES, "10GB")
     settings = Settings(
         host=_host(host),

@@ -5,6 +5,9 @@ from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
+lazy from rich.cells import cell_len, set_cell_size
+lazy from rich.console import Console
+lazy from rich.text import Text
 
 from pilothouse.cli import terminal
 from pilothouse.cli.amounts import AMOUNT, SECONDS, amount
@@ -72,17 +75,13 @@ def _moment(option: str, text: str) -> str:
         return datetime.fromtimestamp(max(time.time() - ago, 0), UTC).isoformat()
     try:
         return text and datetime.fromisoformat(text).astimezone(UTC).isoformat()
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise UsageError(
             f"{option} takes a time such as 2h (ago), 2027-03-25 or 2027-03-25T14:30, not {text!r}."
         ) from None
 
 
 def _print_table(found: list[dict[str, Any]]) -> None:
-    from rich.cells import cell_len, set_cell_size
-    from rich.console import Console
-    from rich.text import Text
-
     console = Console(soft_wrap=True)
     rows = [_cells(session) for session in found]
     rows.insert(0, {name: name for name in rows[0]})

@@ -21,7 +21,7 @@ _QUIET_EVENTS = frozenset({"tool_started", "tool_finished", "usage_recorded"})
 _SUBJECTS = ("task_id", "tool", "decision", "kind", "name")
 _REMARKS = ("note", "reason", "detail", "prompt", "blocker", "summary", "input", "output", "value")
 
-Record = dict[str, Any]
+type Record = dict[str, Any]
 
 
 def tail(
@@ -115,7 +115,7 @@ class _SessionFeed(_ListFeed):
 
     def _recent(self, runs: list[Record], timeline: Record) -> dict[str, int]:
         """A place in each run before which every event is older than the spans that will show."""
-        times = map(_moment, timeline["columns"]["start"], timeline["columns"]["end"])
+        times = map(_moment, timeline["columns"]["start"], timeline["columns"]["end"], strict=True)
         latest = nlargest(self._lines + 1, times)
         if len(latest) <= self._lines:
             return {}

@@ -6,9 +6,11 @@ import time
 from contextlib import redirect_stdout, suppress
 from pathlib import Path
 from typing import Annotated, Any
+lazy import asyncio
 
 import typer
 from typer import Argument, Option
+lazy from pydantic import ValidationError
 
 from pilothouse.cli import terminal
 from pilothouse.cli.remote import JsonOption, Remote, ServerOption, session_path, web_address
@@ -16,6 +18,13 @@ from pilothouse.cli.tail import tail
 from pilothouse.client.config import DEFAULT_SERVER, ClientConfig
 from pilothouse.model.errors import PilothouseError, UsageError
 from pilothouse.model.ids import new_id
+lazy from pilothouse.workers.connect import work_for
+lazy from pilothouse.workers.loading import load
+lazy from pilothouse.workers.order import Order
+lazy from pilothouse.workers.planfile import explain, read_order
+lazy from pilothouse.workers.temporal.executor import require_sdk
+lazy from pilothouse.workers.temporal.worker import work_on
+lazy from pilothouse.workers.worker import offer_of
 
 Slots = Annotated[int, Option(min=1, max=1000, help="How many tasks an agent takes at once.")]
 
@@ -39,18 +48,7 @@ def worker(
     ] = None,
 ) -> None:
     """Put an agent on call for a server's tasks, until Ctrl-C. Its code stays here."""
-    import asyncio
-
-    from pydantic import ValidationError
-
-    from pilothouse.workers.connect import work_for
-    from pilothouse.workers.loading import load
-    from pilothouse.workers.planfile import explain
-    from pilothouse.workers.worker import offer_of
-
     if temporal is not None:
-        from pilothouse.workers.temporal.executor import require_sdk
-
         require_sdk("--temporal")
     address, runner = web_address(server), load(target)
     config = ClientConfig(server, token=os.environ.get("PILOTHOUSE_TOKEN"))
@@ -62,8 +60,6 @@ def worker(
     if temporal is None:
         work = work_for(address, config.token, runner, offer, _tell)
     else:
-        from pilothouse.workers.temporal.worker import work_on
-
         source = context.get_parameter_source("server")
         console = None if source and source.name == "DEFAULT" else config
         work = work_on(temporal, runner, offer, console, renamed=bool(name.strip()), tell=_tell)
@@ -119,11 +115,6 @@ def _if_ended(remote: Remote, path: str, run_id: str) -> dict[str, Any] | None:
 
 
 def _order(work: str, options: dict[str, Any]) -> dict[str, Any]:
-    from pydantic import ValidationError
-
-    from pilothouse.workers.order import Order
-    from pilothouse.workers.planfile import explain, read_order
-
     # A mistyped file's name must not be launched as a prompt.
     named = work.lower().endswith((".yaml", ".yml", ".json"))
     if named and (len(work.split()) == 1 or os.path.exists(work)):  # noqa: PTH110

@@ -5,6 +5,8 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 import orjson
+lazy from rich import progress as bars
+lazy from rich.console import Console
 
 from pilothouse.model.text import counted as counted
 from pilothouse.model.text import duration as duration
@@ -41,11 +43,8 @@ def cost(session: dict[str, Any]) -> str:
     return shown + "+" * bool(session["unpriced_calls"])
 
 
-def progress(*, of_bytes: bool = True) -> "Progress":
+def progress(*, of_bytes: bool = True) -> Progress:
     """A bar on standard error and only if that is a terminal."""
-    from rich import progress as bars
-    from rich.console import Console
-
     console = Console(stderr=True)
     return bars.Progress(
         bars.TextColumn("{task.description}", markup=False),

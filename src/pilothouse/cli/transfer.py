@@ -3,7 +3,7 @@
 import gzip
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -15,6 +15,7 @@ from pilothouse.cli import terminal
 from pilothouse.cli.remote import JsonOption, Remote, ServerOption, session_path
 from pilothouse.client.config import DEFAULT_SERVER
 from pilothouse.model.errors import PilothouseError
+lazy from pilothouse.cli.files import UnreadableFile, import_lines, in_chunks
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -55,7 +56,7 @@ def export(
 
 
 @contextmanager
-def _replacing(path: Path | None) -> Iterator[Any]:
+def _replacing(path: Path | None) -> Generator[Any]:
     """The file appears only when it is whole, and only its owner may read it."""
     if path is None:
         yield sys.stdout.buffer
@@ -114,9 +115,7 @@ def import_(
         raise PilothouseError(terminal.inert(f"{left_out} left out. {' '.join(done.problems[:3])}"))
 
 
-def _read(path: Path, day_first: bool | None, lines: IO[bytes], bars: "Progress") -> None:
-    from pilothouse.cli.files import UnreadableFile, import_lines
-
+def _read(path: Path, day_first: bool | None, lines: IO[bytes], bars: Progress) -> None:
     size = path.stat().st_size if path.is_file() else None
     bar, before = bars.add_task(f"Reading {terminal.inert(path.name)}", total=size), lines.tell()
     lines.writelines(import_lines(path, day_first, lambda done: bars.update(bar, completed=done)))
@@ -125,9 +124,7 @@ def _read(path: Path, day_first: bool | None, lines: IO[bytes], bars: "Progress"
         raise UnreadableFile(f"{path} is empty.")
 
 
-def _send(remote: Remote, lines: IO[bytes], bars: "Progress") -> _Imported:
-    from pilothouse.cli.files import in_chunks
-
+def _send(remote: Remote, lines: IO[bytes], bars: Progress) -> _Imported:
     done, sessions = _Imported(), dict[str, None]()
     bar = bars.add_task("Importing", total=lines.tell())
     lines.seek(0)

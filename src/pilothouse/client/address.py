@@ -20,7 +20,7 @@ class Address(NamedTuple):
     grpc: bool
 
     @classmethod
-    def parse(cls, text: str) -> "Address":
+    def parse(cls, text: str) -> Address:
         """Takes host:port or a URL. Raises `UsageError` for anything else."""
         try:
             return cls._parse(text)
@@ -32,7 +32,7 @@ class Address(NamedTuple):
             ) from None
 
     @classmethod
-    def _parse(cls, text: str) -> "Address":
+    def _parse(cls, text: str) -> Address:
         if not isinstance(text, str):
             raise ValueError("it is not a string")
         scheme, explicit, rest = text.strip().rpartition("://")

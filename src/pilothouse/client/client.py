@@ -1,7 +1,5 @@
 """The client that a program holds."""
 
-from __future__ import annotations
-
 import threading
 import weakref
 from collections.abc import Mapping

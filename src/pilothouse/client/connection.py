@@ -1,7 +1,5 @@
 """The thread that keeps a connection to the server, and reads from it."""
 
-from __future__ import annotations
-
 import logging
 import random
 import threading

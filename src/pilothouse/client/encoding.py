@@ -40,7 +40,7 @@ class Encoder:
                 span = encoded.add()
                 try:
                     _fill(span, record)
-                except (TypeError, ValueError):  # rare, so not worth checking each value for
+                except TypeError, ValueError:  # rare, so not worth checking each value for
                     span.Clear()
                     _fill(span, storable(record))
         foreign = [span for span in spans if not isinstance(span, SpanRecord)]

@@ -1,10 +1,8 @@
 """The buffer that the program's threads append to, and its packing into the outbox."""
 
-from __future__ import annotations
-
 from collections import Counter, deque
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from pilothouse.client.config import ClientConfig
 from pilothouse.client.process import process
@@ -19,8 +17,6 @@ if TYPE_CHECKING:
 
 #: Past this, records come faster than they are packed, and the caller has to help.
 BUFFER_BYTES = 32 * 2**20
-
-Record = TypeVar("Record", Event, SpanRecord | ForeignSpan)
 
 
 class Intake:
@@ -86,7 +82,9 @@ class Intake:
         return count, taken >= PARCEL_BYTES
 
 
-def _pack(records: list[Record], encode: Callable[[list[Record]], Parcel], outbox: Outbox) -> None:
+def _pack[Record: (Event, SpanRecord | ForeignSpan)](
+    records: list[Record], encode: Callable[[list[Record]], Parcel], outbox: Outbox
+) -> None:
     """A record that can't be encoded costs only itself."""
     if not records:
         return

@@ -1,7 +1,5 @@
 """A client at work: takes records from any thread, and sends them from its own."""
 
-from __future__ import annotations
-
 import logging
 import threading
 import time
@@ -74,7 +72,7 @@ class Link:
             if self._threaded:
                 for name, work in ("sender", self._send_loop), ("reader", self._connection.run):
                     threading.Thread(target=work, name=f"pilothouse-{name}", daemon=True).start()
-        except RuntimeError as error:  # Python 3.12.0 to 3.12.2 start none at exit.
+        except RuntimeError as error:  # The process is at its limit, or is ending.
             log.warning("Pilothouse can't start a thread, so records wait on disk: %s", error)
             self._threaded, self._saves_eagerly = False, True
 

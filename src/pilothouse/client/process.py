@@ -8,6 +8,7 @@ import time
 from contextlib import suppress
 from typing import Protocol
 from weakref import WeakSet
+lazy from multiprocessing.util import Finalize
 
 
 class Resident(Protocol):
@@ -49,8 +50,6 @@ class Process:
     def hook_worker_exit(self) -> None:
         """multiprocessing skips `atexit`, and has exit handlers of its own."""
         if _in_multiprocessing_worker() and self._hooked_worker != os.getpid():
-            from multiprocessing.util import Finalize
-
             self._hooked_worker = os.getpid()
             Finalize(None, self._exit, exitpriority=0)
 

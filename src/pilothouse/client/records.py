@@ -1,7 +1,5 @@
 """What a client is given to send, and the parcels that it is sent in."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field

@@ -1,12 +1,12 @@
 """Spans that a program records for itself, without the runtime."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Self
+lazy from asyncio import CancelledError
+lazy from traceback import format_exception
 
 from pilothouse.client.conventions import plain_value
 from pilothouse.model.errors import RunStopped, UsageError, describe
@@ -147,9 +147,6 @@ class Span:
         self.__exit__(type_, error, traceback)
 
     def _outcome(self, error: BaseException) -> tuple[SpanStatus, str]:
-        from asyncio import CancelledError
-        from traceback import format_exception
-
         if isinstance(error, GeneratorExit) or (isinstance(error, SystemExit) and not error.code):
             return SpanStatus.OK, ""
         if isinstance(error, CancelledError | KeyboardInterrupt | RunStopped):

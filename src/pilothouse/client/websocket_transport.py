@@ -2,7 +2,7 @@
 
 import logging
 import socket
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 
 from websockets.exceptions import ConnectionClosed, InvalidStatus, WebSocketException
@@ -56,7 +56,7 @@ class WebSocketTransport:
 
 
 @contextmanager
-def _translated() -> Iterator[None]:
+def _translated() -> Generator[None]:
     try:
         yield
     except ConnectionRefusedError as error:

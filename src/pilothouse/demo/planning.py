@@ -10,7 +10,7 @@ from pilothouse.runtime.planning.llm_planners import PLAN_PROMPT
 
 AGENTS = ("coordinator", "analyst", "investigator", "researcher", "writer")
 
-Item = dict[str, Any]
+type Item = dict[str, Any]
 
 
 def _task(task_id: str, title: str, assignee: str, *depends_on: str) -> Item:

@@ -10,7 +10,7 @@ from typing import Any
 from pilothouse import Task
 from pilothouse.testing import ModelRequest, Reply, ToolUse
 
-Part = Generator[Reply, ModelRequest, None]
+type Part = Generator[Reply, ModelRequest]
 
 #: How an agent says that it can't do its task.
 GIVING_UP = "I can't finish this"

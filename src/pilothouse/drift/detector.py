@@ -24,7 +24,7 @@ class Signal:
     count: int = 1
 
 
-Check = Callable[[Trail], Signal | None]
+type Check = Callable[[Trail], Signal | None]
 
 AGENT_STEPS = ("tool", "llm", "handoff")
 

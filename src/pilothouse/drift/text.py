@@ -48,7 +48,7 @@ def canonical(arguments: str) -> str | bytes | None:
         return arguments
     try:
         regular = orjson.dumps(orjson.loads(arguments), option=orjson.OPT_SORT_KEYS)
-    except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+    except orjson.JSONDecodeError, orjson.JSONEncodeError:
         return None
     return arguments if _LONG_NUMBER in arguments.encode().translate(_DIGITS_TO_ZERO) else regular
 

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 
 from sqlalchemy import Connection
@@ -26,7 +26,7 @@ class Folds:
     @contextmanager
     def of(
         self, db: Connection, run: int, event_count: int, *, once: bool = False
-    ) -> Iterator[RunFold]:
+    ) -> Generator[RunFold]:
         """The fold of at least `event_count` events. It is the caller's until the block ends.
 
         An ended run that is wanted only `once` pushes no other out of the cache.

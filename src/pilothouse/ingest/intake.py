@@ -3,12 +3,18 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from collections.abc import (
+    AsyncGenerator,
+    Callable,
+    Generator,
+    Iterable,
+    Iterator,
+    Sequence,
+)
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from typing import TypeVar
 
 from pilothouse.ingest.events import EventWriter, flaw
 from pilothouse.ingest.spans import SpanWriter, store_logs
@@ -22,8 +28,6 @@ from pilothouse.otlp.problems import Rejections
 from pilothouse.store.compression import compress
 from pilothouse.store.errors import Unavailable
 from pilothouse.store.store import WRITE_DEADLINE, Store
-
-T = TypeVar("T")
 
 MAX_REQUEST_BYTES = 64 * 2**20
 #: Bytes of requests that may be held at once, from their first byte to their commit.
@@ -83,7 +87,7 @@ class Intake:
         self._yield_until = time.monotonic() + _GIVE_WAY_SECONDS
 
     @contextmanager
-    def holding(self) -> Iterator[Callable[[int], None]]:
+    def holding(self) -> Generator[Callable[[int], None]]:
         """Gives a function that counts more bytes against the memory for requests."""
         mine = 0
 
@@ -147,14 +151,14 @@ class Intake:
                 accepted.rejected.add(event.WhichOneof("payload") or "", _NOT_ITS_RUN)
         return accepted
 
-    async def offload(self, work: Callable[[], T]) -> T:
+    async def offload[T](self, work: Callable[[], T]) -> T:
         return await asyncio.wrap_future(self._decoders.submit(work))
 
     def close(self) -> None:
         self._decoders.shutdown(cancel_futures=True)
 
     @asynccontextmanager
-    async def _turn(self, size: int) -> AsyncIterator[None]:
+    async def _turn(self, size: int) -> AsyncGenerator[None]:
         if self.backlog() > MAX_BACKLOG:
             raise Unavailable("The server is catching up with what it has already stored.")
         if size <= _LARGE_BYTES:

@@ -27,7 +27,7 @@ _OUTCOMES = {
     SpanStatus.CANCELLED: SessionStatus.CANCELLED.value,
 }
 
-Arrival = tuple[SpanRow, Record]
+type Arrival = tuple[SpanRow, Record]
 _labels: Callable[[Origin], dict[str, str]] = lru_cache(maxsize=128)(labels)
 
 

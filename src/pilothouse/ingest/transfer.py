@@ -22,6 +22,7 @@ from pilothouse.ingest.controls import ADD_CONTROL, ADD_RECEIPT, RUN_ENDED, Seal
 from pilothouse.ingest.intake import Accepted, Intake
 from pilothouse.ingest.ledger import Ledger
 from pilothouse.model.control import ControlMessage, ControlState
+from pilothouse.model.events import event_from_json
 from pilothouse.model.masking import Masker
 from pilothouse.model.text import shorten
 from pilothouse.model.v1.events_pb2 import Event
@@ -164,7 +165,7 @@ def _take(line: Any, parsed: _Parsed, masker: Masker) -> None:
         case {"resourceLogs": _}:
             parsed.logs.append(jsonform.convert(line, ExportLogsServiceRequest(), parsed.rejected))
         case {"event": dict(event)}:
-            parsed.events.append(json_format.ParseDict(event, Event(), ignore_unknown_fields=True))
+            parsed.events.append(event_from_json(event))
         case {"lost_trace": str(trace_id)}:
             parsed.lost[bytes.fromhex(trace_id).hex()] = int(line.get("heard_ns", 0)) % 2**63
         case {"control": {"message": message, "receipts": receipts} as control}:

@@ -6,7 +6,7 @@ from typing import Any
 from pilothouse.model.errors import PilothouseError
 from pilothouse.model.text import clean, to_json
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 #: The relay's spans in a sender's lane: an exchange that it took on, and one that it refused.
 FORWARD_SPAN, REJECT_SPAN = "a2a.relay.forward", "a2a.relay.reject"

@@ -1,16 +1,13 @@
 """Goals and plans to and from the messages that events carry."""
 
 from collections.abc import Mapping
-from typing import TypeVar
 
 from pilothouse.model.plan import Goal, Plan, Task, TaskEdge
 from pilothouse.model.text import clean
 from pilothouse.model.v1 import events_pb2 as pb
 
-V = TypeVar("V")
 
-
-def map_from_message(fields: Mapping[str, V]) -> dict[str, V]:
+def map_from_message[V](fields: Mapping[str, V]) -> dict[str, V]:
     """Most are empty, and `dict` is slow to find that out."""
     return {key: fields[key] for key in fields} if fields else {}
 

@@ -1,7 +1,5 @@
 """Controls that people send to a run, and the requests that a run puts to people."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Mapping
 from dataclasses import KW_ONLY, asdict, dataclass, field

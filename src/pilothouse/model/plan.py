@@ -1,7 +1,5 @@
 """Goals, and the plan of tasks that is meant to reach them."""
 
-from __future__ import annotations
-
 from collections.abc import Awaitable, Callable
 from dataclasses import KW_ONLY, dataclass, field
 from enum import StrEnum

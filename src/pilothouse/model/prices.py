@@ -9,6 +9,8 @@ from datetime import UTC, datetime
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+lazy from genai_prices.data_snapshot import get_snapshot
+
 from pilothouse.model.usage import Tokens
 
 if TYPE_CHECKING:
@@ -108,12 +110,10 @@ def _readings(model: str, provider: str) -> Iterator[tuple[str, str]]:
 
 
 @lru_cache(maxsize=4096)
-def _find(model: str, provider: str) -> "ModelInfo | None":
+def _find(model: str, provider: str) -> ModelInfo | None:
     readings = list(_readings(model[:256], provider))
     if not model or any(seller in _LOCAL for seller, _ in readings):
         return None
-    from genai_prices.data_snapshot import get_snapshot
-
     # Frameworks often name the wrong provider, such as the maker of the client library.
     sellers = [
         (_PROVIDERS.get(candidate, candidate), name)

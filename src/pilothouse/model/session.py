@@ -1,7 +1,5 @@
 """The state of one run. Only its events change it."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any

@@ -4,8 +4,9 @@ import json
 import os
 import reprlib
 import string
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from numbers import Number
+lazy from difflib import get_close_matches
 
 import orjson
 
@@ -63,8 +64,6 @@ def counted(number: int, noun: str) -> str:
 
 def suggestion(word: str, known: Iterable[str]) -> str:
     """A " Did you mean …?" for the end of an error message, if something known is close."""
-    from difflib import get_close_matches
-
     close = get_close_matches(word, list(known), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
 
@@ -72,6 +71,8 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 def _plain(value: object) -> object:
     if not isinstance(value, type) and hasattr(value, "model_dump"):
         return value.model_dump(exclude_none=True)
+    if isinstance(value, Mapping):
+        return dict(value)
     if isinstance(value, os.PathLike | Number):
         return str(value)
     return list(value) if isinstance(value, set | frozenset | tuple) else repr(value)

@@ -62,7 +62,7 @@ def _moment(text: str, day_first: bool | None) -> datetime:
         one.utcoffset()
     except LookupError as error:
         raise ValueError(f"names the zone {error}: write an offset, such as +01:00") from None
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         one, other = datetime.min, datetime.max
     if one != other:
         raise ValueError("is not a date and time, such as 2027-03-25T14:30:00Z")

@@ -240,6 +240,7 @@ def _any_value(slot: Any, source: Any, depth: int) -> None:
                     slot.kvlist_value.SetInParent()
                     _attributes(slot.kvlist_value.values, value.get("values") or (), depth + 1)
                 case "bytesValue" | "bytes_value":
-                    slot.bytes_value = base64.urlsafe_b64decode(value + "==")
+                    standard = value.replace("-", "+").replace("_", "/")
+                    slot.bytes_value = base64.b64decode(standard + "==")
         except _BAD_VALUE:
             slot.string_value = to_text(value)

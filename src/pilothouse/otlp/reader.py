@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from opentelemetry.proto.resource.v1.resource_pb2 import Resource
 from opentelemetry.proto.trace.v1.trace_pb2 import SPAN_FLAGS_CONTEXT_IS_REMOTE_MASK, Span, Status
@@ -25,9 +25,6 @@ _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _ERROR, _CLIENT, _OK = Status.STATUS_CODE_ERROR, Span.SPAN_KIND_CLIENT, SpanStatus.OK
 _WANTED = classify.KEYS.union(dialects.SESSION, *dialects.USAGE, [Attr.CANCELLED])
 
-K = TypeVar("K")
-V = TypeVar("V")
-
 
 class InvalidSpan(ValueError):
     """One span can't be stored. The rest of its request can."""
@@ -39,7 +36,7 @@ def labels(origin: Origin) -> dict[str, str]:
     return {label(key): label(value) for key, value in attributes.items()}
 
 
-class _Memo(dict[K, V], Generic[K, V]):
+class _Memo[K, V](dict[K, V]):
     """Computes what it lacks. It keeps only small keys, and starts again when it is full."""
 
     def __init__(self, compute: Callable[[K], V], size: Callable[[Any], int] = len) -> None:
@@ -87,7 +84,7 @@ def _classified(key: tuple[Any, str, str, tuple[bytes, ...]]) -> classify.Facts:
 def _amount(raw: bytes) -> float | None:
     try:
         amount = float(unpacked(raw))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None
     return amount if 0 <= amount <= MAX_COUNT else None
 

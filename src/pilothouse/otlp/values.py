@@ -54,7 +54,7 @@ def parsed(value: Any) -> Any:
             document = orjson.loads(value)
             if value.count("[") + value.count("{") > _MAX_JSON_DEPTH:
                 _check_depth(document)
-        except (orjson.JSONDecodeError, orjson.JSONEncodeError):
+        except orjson.JSONDecodeError, orjson.JSONEncodeError:
             return value
         return document
     return value

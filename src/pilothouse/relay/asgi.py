@@ -62,7 +62,7 @@ class RelayRoutes:
             return await reply.error(None, error)
         except HTTPException as error:
             return await reply.error(None, A2AError(Code.REQUEST, error.detail), error.status_code)
-        except (ClientDisconnect, TimeoutError):
+        except ClientDisconnect, TimeoutError:
             return await reply.error(None, A2AError(Code.REQUEST, "The body did not arrive."), 408)
         try:
             return await relay.carry(sender, peer_id, call, headers, reply, own_url)

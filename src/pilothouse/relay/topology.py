@@ -8,7 +8,7 @@ from pilothouse.model.errors import UsageError
 from pilothouse.relay.peers import NAME, Peer
 
 #: Given a sender and a target, says why the call is refused, or nothing if it is allowed.
-Topology = Callable[[Peer, Peer], str]
+type Topology = Callable[[Peer, Peer], str]
 
 HUB_ROLE = "orchestrator"
 _END = rf"\s*(\*|@?{NAME})\s*"

@@ -1,7 +1,7 @@
 """The exchanges under way: holding a paused session's, and stopping a cancelled one's."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 
 from pilothouse.model.a2a import A2AError, Code, Failure
@@ -53,7 +53,7 @@ class Traffic:
     @asynccontextmanager
     async def carrying(
         self, exchange: Exchange, sender_left: Callable[[], Awaitable[None]]
-    ) -> AsyncIterator[None]:
+    ) -> AsyncGenerator[None]:
         """Raises `A2AError` if there is no room for it, or once it is stopped."""
         if len(self._under_way) >= MAX_EXCHANGES:
             message = f"The relay already carries {MAX_EXCHANGES:,} calls. Try again shortly."

@@ -5,11 +5,9 @@ import threading
 from collections.abc import Callable, Coroutine
 from concurrent.futures import Future
 from contextvars import Context
-from typing import Any, TypeVar
+from typing import Any
 
 from pilothouse.runtime.waiting import promise
-
-T = TypeVar("T")
 
 
 class Background:
@@ -21,7 +19,7 @@ class Background:
     def __len__(self) -> int:
         return len(self._tasks)
 
-    def start(
+    def start[T](
         self, work: Coroutine[Any, Any, T], context: Context | None = None
     ) -> asyncio.Task[T]:
         self._tasks.add(task := asyncio.create_task(work, context=context))
@@ -43,7 +41,7 @@ class Background:
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
 
-def in_thread(work: Callable[[], T], name: str) -> Future[T]:
+def in_thread[T](work: Callable[[], T], name: str) -> Future[T]:
     """Unlike `asyncio.to_thread`, it holds neither a shared thread nor the process's exit."""
     outcome = promise()
 

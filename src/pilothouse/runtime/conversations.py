@@ -1,17 +1,12 @@
 """The earlier turns of each session that a runner has served."""
 
-from __future__ import annotations
-
 import threading
 import weakref
-from typing import TYPE_CHECKING
+lazy import sqlite3
 
 import orjson
 
 from pilothouse.model.session import Turn
-
-if TYPE_CHECKING:
-    import sqlite3
 
 MAX_TURNS = 50
 #: Turns are written together, once they hold this many characters. Each counts for a little more.
@@ -47,8 +42,6 @@ class Conversations:
                 self._unwritten, self._size = [], 0
 
     def _open(self) -> sqlite3.Connection:
-        import sqlite3
-
         self._db = sqlite3.connect("", check_same_thread=False)
         weakref.finalize(self, self._db.close)
         self._db.executescript(

@@ -4,8 +4,6 @@ An adapter takes `current_gate()`, makes a call from it, and either enters the c
 manager or, from a pair of hooks, uses `start` and `end`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass

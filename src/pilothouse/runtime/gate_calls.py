@@ -1,17 +1,15 @@
 """The calls that a `Gate` makes: each is admitted by its run, recorded as a span, and settled."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 import traceback
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import orjson
+lazy from pydantic import TypeAdapter
 
 from pilothouse.model.errors import RunStopped, ToolRejected, describe
 from pilothouse.model.spans import Attr, AttributeValue, SpanKind, SpanStatus
@@ -224,7 +222,7 @@ class ToolCall(GatedCall):
     arguments: dict[str, Any]
     function: object
     #: What the function takes for the arguments that its caller leaves out.
-    defaults: Mapping[str, Any] = MappingProxyType({})
+    defaults: Mapping[str, Any] = frozendict()
 
     async def rewrite(self, arguments: Mapping[str, Any]) -> None:
         """Put a started call to the gate again, with other arguments. Raises `ToolRejected`."""
@@ -265,6 +263,4 @@ def _like(original: object, edit: object) -> object:
     """An edit arrives as JSON. If it replaces a path, a dataclass or the like, it becomes one."""
     if edit is None or type(original) in (str, int, float, bool, list, dict, type(None)):
         return edit
-    from pydantic import TypeAdapter
-
     return TypeAdapter(Path if isinstance(original, Path) else type(original)).validate_python(edit)

@@ -2,9 +2,10 @@
 
 import functools
 import inspect
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar, cast, overload
+from typing import Any, cast, overload
 
 from pilothouse.model.errors import UsageError
 from pilothouse.model.spans import SpanKind
@@ -12,8 +13,6 @@ from pilothouse.model.text import to_text
 from pilothouse.runtime.gate import AgentCall, ModelCall, ToolCall, current_gate
 from pilothouse.runtime.policy import ApprovalRule, rule_holds
 from pilothouse.runtime.waiting import Steps, block, is_async, wait
-
-F = TypeVar("F", bound=Callable[..., Any])
 
 _DECLARED = "__pilothouse_tool__"
 #: The name of every function that `tool` has decorated so far.
@@ -49,12 +48,12 @@ def _ask(question: str) -> Steps[str]:
 
 
 @overload
-def tool(function: F, /) -> F: ...
+def tool[F: Callable[..., Any]](function: F, /) -> F: ...
 @overload
-def tool(
+def tool[F: Callable[..., Any]](
     *, name: str | None = ..., approval: bool | ApprovalRule = ..., idempotent: bool = ...
 ) -> Callable[[F], F]: ...
-def tool(
+def tool[F: Callable[..., Any]](
     function: F | None = None,
     /,
     *,
@@ -139,7 +138,7 @@ class _Signature:
     """Turns a call's arguments into the named fields that a person sees and edits, and back."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._signature = inspect.signature(function)
+        self._signature = inspect.signature(function, annotation_format=Format.STRING)
         parameters = self._signature.parameters.values()
         self.defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self._extra = next((p.name for p in parameters if p.kind is p.VAR_KEYWORD), "")

@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Iterable
 from pathlib import Path
+lazy import tempfile
 
 import orjson
 
@@ -69,8 +70,6 @@ class Holds:
 
 
 def _path(name: str) -> Path:
-    import tempfile
-
     return Path(tempfile.gettempdir(), f"pilothouse-holds-{name}")
 
 

@@ -9,7 +9,7 @@ from pilothouse.model.usage import Tokens
 from pilothouse.runtime.waiting import Steps
 
 #: The ids of a run's trace and session.
-Trace = tuple[bytes, str]
+type Trace = tuple[bytes, str]
 
 _bytes = bytes.fromhex
 

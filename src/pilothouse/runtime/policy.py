@@ -1,7 +1,5 @@
 """The limits that a run is held to, and what it must ask a person about."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -25,7 +23,7 @@ _UNMATCHED = (
 )
 
 #: Given a tool's name and arguments, whether the call needs approval.
-ApprovalRule = Callable[[str, Mapping[str, Any]], bool]
+type ApprovalRule = Callable[[str, Mapping[str, Any]], bool]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

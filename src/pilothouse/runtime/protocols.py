@@ -1,7 +1,5 @@
 """The primitives that a `Runner` is made of. `Steerer` and `EventSink` are the other two."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from types import AsyncGeneratorType, CoroutineType, GeneratorType

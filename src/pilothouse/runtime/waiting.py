@@ -12,10 +12,9 @@ import logging
 import threading
 from collections.abc import Callable, Generator
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import Any
 
-T = TypeVar("T")
-Steps = Generator[Future[Any], None, T]
+type Steps[T] = Generator[Future[Any], None, T]
 
 
 def promise() -> Future[Any]:
@@ -25,7 +24,7 @@ def promise() -> Future[Any]:
     return future
 
 
-def block(steps: Steps[T]) -> T:
+def block[T](steps: Steps[T]) -> T:
     try:
         while True:
             pending = next(steps)
@@ -47,7 +46,7 @@ def _warn_of_blocking() -> None:
     )
 
 
-async def wait(steps: Steps[T], pending: Future[Any] | None = None) -> T:
+async def wait[T](steps: Steps[T], pending: Future[Any] | None = None) -> T:
     """`pending` is what `steps` has yielded, if the caller took its first step."""
     try:
         if pending:

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 from google.protobuf.message import DecodeError
@@ -31,7 +31,6 @@ from pilothouse.store.writer import Write
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 RETRY_SECONDS = 1
 #: Frames of one connection that are being stored. Past it, the connection is not read.
@@ -127,7 +126,7 @@ class Agents:
         """For open spans that the server itself records."""
         self._claimed[1].update(trace_ids)
 
-    async def queue(self, job: Callable[[Write], T]) -> T:
+    async def queue[T](self, job: Callable[[Write], T]) -> T:
         """Run a job that queues a control. An agent on this replica gets it at once."""
 
         def queue_and_list(write: Write) -> tuple[T, int, Rows]:

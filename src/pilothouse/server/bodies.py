@@ -4,7 +4,7 @@ import asyncio
 import gzip
 import io
 import zlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager, suppress
 
 from starlette.exceptions import HTTPException
@@ -20,7 +20,7 @@ _TOO_LARGE = "The request is over the limit of 64 MiB after decompression. Send 
 
 
 @asynccontextmanager
-async def body_of(request: Request, intake: Intake) -> AsyncIterator[bytes]:
+async def body_of(request: Request, intake: Intake) -> AsyncGenerator[bytes]:
     """The body, decompressed. It counts against the server's memory until the block ends."""
     encoding = request.headers.get("content-encoding", "identity").strip().lower()
     if encoding not in ("identity", "gzip", ""):
@@ -47,7 +47,7 @@ async def _read(request: Request, hold: Callable[[int], None]) -> bytes:
                 chunks.append(chunk)
     except TimeoutError:
         raise Unavailable(f"The body took more than {_UPLOAD_SECONDS} s to arrive.") from None
-    except (HTTPException, Unavailable):
+    except HTTPException, Unavailable:
         chunks.clear()
         # Closing on a sender that is still writing would show it a reset, not the reason.
         if request.headers.get("connection", "").lower() == "close":

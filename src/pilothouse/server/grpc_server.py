@@ -1,6 +1,6 @@
 """OTLP/gRPC and the agent stream over gRPC. Messages stay bytes, for the same handlers as HTTP."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
 
@@ -26,7 +26,7 @@ _OPTIONS = [
 
 
 @asynccontextmanager
-async def listening(services: Services, port: int) -> AsyncIterator[None]:
+async def listening(services: Services, port: int) -> AsyncGenerator[None]:
     server = grpc.aio.server(options=_OPTIONS)
     methods: dict[str, dict[str, grpc.RpcMethodHandler[bytes, bytes]]] = {
         export.grpc_service: {
@@ -75,7 +75,7 @@ async def _connect(
 @asynccontextmanager
 async def _call(
     services: Services, context: ServicerContext[bytes, bytes]
-) -> AsyncIterator[Caller]:
+) -> AsyncGenerator[Caller]:
     """Checks the token, and turns a refusal in the block into the call's status."""
     metadata = {name: str(value) for name, value in context.invocation_metadata() or ()}
     try:

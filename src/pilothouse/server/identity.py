@@ -58,7 +58,7 @@ def local_caller() -> Caller:
     """With no account, only this machine can connect, so it is whoever runs the server."""
     try:
         name = getpass.getuser()
-    except (KeyError, OSError):  # A container may run as a user that has no name.
+    except KeyError, OSError:  # A container may run as a user that has no name.
         name = "local"
     return Caller(name, Role.ADMIN, Role.ADMIN.rights)
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -64,7 +64,7 @@ class Live:
         store.writer.on_change.append(self._changed)
 
     @contextmanager
-    def viewing(self, session_id: str | None, name: str) -> Iterator[None]:
+    def viewing(self, session_id: str | None, name: str) -> Generator[None]:
         self.viewers.append((session_id, name))
         try:
             yield

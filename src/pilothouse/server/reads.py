@@ -17,7 +17,7 @@ from pilothouse.views.timeline import timeline_json
 RUNS_IN_DETAIL = 20
 
 #: The runs that a viewer has been shown: the key of each, and its count of events then.
-Seen = frozenset[tuple[int, int]]
+type Seen = frozenset[tuple[int, int]]
 
 
 class Reads:

@@ -10,7 +10,7 @@ import socket
 import sys
 import threading
 import webbrowser
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
@@ -45,7 +45,7 @@ def serve(settings: Settings, *, on_ready: Callable[[str], None] | None = None) 
         url = services.upkeep.outbox.url = _url(settings, listener.getsockname()[1])
 
         @asynccontextmanager
-        async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async def lifespan(app: FastAPI) -> AsyncGenerator[None]:
             app.state.services = services
             async with services.running(), AsyncExitStack() as extras:
                 if settings.grpc_port:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 from pilothouse.ingest.intake import Intake
 from pilothouse.ingest.upkeep import forward, retention, strays
@@ -20,10 +20,8 @@ from pilothouse.server.settings import Settings
 from pilothouse.store.counters import Counter
 from pilothouse.store.store import Store
 
-T = TypeVar("T")
-
 #: Background work to repeat, with the seconds to wait in between.
-Step = tuple[Callable[[], Awaitable[object]], float]
+type Step = tuple[Callable[[], Awaitable[object]], float]
 
 _TIDY_SECONDS = 60
 
@@ -94,7 +92,7 @@ class Upkeep:
         await asyncio.sleep(_TIDY_SECONDS)
 
 
-async def _on_duty(duty: Duty[T], step: Callable[[T], Awaitable[None]]) -> None:
+async def _on_duty[T](duty: Duty[T], step: Callable[[T], Awaitable[None]]) -> None:
     if worker := duty.worker or await asyncio.to_thread(duty.take):
         await step(worker)
     else:

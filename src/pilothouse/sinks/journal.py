@@ -1,21 +1,17 @@
 """What the journals share: a private file, and the lock that gives a run one writer."""
 
-from __future__ import annotations
-
 import os
 import threading
 from abc import abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+lazy from filelock import BaseFileLock, FileLock, Timeout
 
 from pilothouse.model.errors import JournalError
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.sinks.base import InlineSink
-
-if TYPE_CHECKING:
-    from filelock import BaseFileLock
 
 StrPath = str | os.PathLike[str]
 
@@ -57,8 +53,6 @@ class Journal(InlineSink):
 
     def _lock(self, suffix: str, advice: str) -> BaseFileLock:
         """Take a lock that the system gives back if this process dies."""
-        from filelock import FileLock, Timeout
-
         lock = FileLock(f"{self.path.resolve()}{suffix}", mode=0o600, thread_local=False)
         try:
             lock.acquire(blocking=False)
@@ -67,7 +61,7 @@ class Journal(InlineSink):
         return lock
 
     @contextmanager
-    def _explained(self, verb: str) -> Iterator[None]:
+    def _explained(self, verb: str) -> Generator[None]:
         try:
             yield
         except (OSError, self._fault) as error:

@@ -1,7 +1,5 @@
 """A journal with one JSON event on each line."""
 
-from __future__ import annotations
-
 import mmap
 import os
 from collections.abc import Iterator
@@ -10,8 +8,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 import orjson
+lazy from google.protobuf.json_format import MessageToDict, ParseError
 
 from pilothouse.model.errors import JournalError
+from pilothouse.model.events import event_from_json
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.sinks.journal import Journal, StrPath, must_sync
 
@@ -41,8 +41,6 @@ class JSONLPersistenceSink(Journal):
                 self._close()
 
     def write(self, event: Event) -> None:
-        from google.protobuf.json_format import MessageToDict
-
         fields = MessageToDict(event)
         line = {"runId": event.run_id, "sequence": event.sequence} | fields
         data = memoryview(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
@@ -97,13 +95,11 @@ class JSONLPersistenceSink(Journal):
 
 def replay_from_jsonl(path: StrPath, run_id: str | None = None) -> list[Event]:
     """The events in a file, or one run's. A last line that a crash cut short is passed over."""
-    from google.protobuf.json_format import ParseDict, ParseError
-
     events = []
     for number, its_run, fields in _lines(Path(path)):
         if run_id in (None, its_run):
             try:
-                events.append(ParseDict(fields, Event(), ignore_unknown_fields=True))
+                events.append(event_from_json(fields))
             except (ParseError, TypeError) as error:
                 raise _no_event(path, number, error) from None
     return events

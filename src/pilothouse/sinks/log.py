@@ -3,23 +3,22 @@
 import logging
 from copy import deepcopy
 
+lazy from google.protobuf.text_format import MessageToString
+
 from pilothouse.model.text import shorten
 from pilothouse.model.v1.events_pb2 import Event
+lazy from pilothouse.model.masking import Masker
 
 
 class LoggingSink:
     """Logs one line for each event, with well-known secrets masked."""
 
     def __init__(self, logger: logging.Logger | None = None, level: int = logging.INFO) -> None:
-        from pilothouse.model.masking import Masker
-
         self._masker = Masker()
         self._logger = logger or logging.getLogger("pilothouse.events")
         self._level = level
 
     async def emit(self, event: Event) -> None:
-        from google.protobuf.text_format import MessageToString
-
         kind = event.WhichOneof("payload")
         if kind and self._logger.isEnabledFor(self._level):
             payload = deepcopy(getattr(event, kind))

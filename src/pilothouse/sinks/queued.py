@@ -21,7 +21,7 @@ MAX_QUEUED = 100_000
 #: How long a close, or the program's exit, waits for what is queued.
 CLOSE_SECONDS = 5.0
 
-_busy: set["QueuedSink"] = set()
+_busy: set[QueuedSink] = set()
 
 
 def in_background(work: Coroutine[Any, Any, None], loop: asyncio.AbstractEventLoop | None) -> None:

@@ -1,19 +1,16 @@
 """A journal in a SQLite file, which several processes can share."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+lazy import sqlite3
 
 from pilothouse.model.errors import JournalError
 from pilothouse.model.v1.events_pb2 import Event
 from pilothouse.sinks.journal import Journal, StrPath, must_sync
 
 if TYPE_CHECKING:
-    import sqlite3
-
     from filelock import BaseFileLock
 
 _VERSION = 1
@@ -38,8 +35,6 @@ class SQLitePersistenceSink(Journal):
     """Commits each event as it happens, so killing the process loses none."""
 
     def __init__(self, path: StrPath) -> None:
-        import sqlite3
-
         super().__init__(path, sqlite3.Error)
         self._sqlite = sqlite3
         self._db: sqlite3.Connection | None = None

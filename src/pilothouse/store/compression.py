@@ -1,22 +1,17 @@
-"""zstd, with its contexts kept: making one costs more than compressing a small row."""
+"""zstd, with its compressor kept: making one costs as much as compressing a small row."""
 
 import threading
+from compression import zstd
 
-import zstandard
 
-
-class _Contexts(threading.local):
+class _Own(threading.local):
     def __init__(self) -> None:
-        self.compressor = zstandard.ZstdCompressor(level=3)
-        self.decompressor = zstandard.ZstdDecompressor()
+        self.compressor = zstd.ZstdCompressor(level=3)
 
 
-_own = _Contexts()
+_own = _Own()
+decompress = zstd.decompress
 
 
 def compress(data: bytes) -> bytes:
-    return _own.compressor.compress(data)
-
-
-def decompress(data: bytes) -> bytes:
-    return _own.decompressor.decompress(data)
+    return _own.compressor.compress(data, zstd.ZstdCompressor.FLUSH_FRAME)

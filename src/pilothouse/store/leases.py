@@ -18,7 +18,7 @@ class Locks:
         self._holders: dict[str, Lease] = {}
         self._turn = threading.RLock()
 
-    def acquire(self, lease: "Lease") -> bool:
+    def acquire(self, lease: Lease) -> bool:
         if self.holds(lease):
             return True
         with self._turn:
@@ -27,16 +27,16 @@ class Locks:
                 self._holders[lease.name] = lease
             return self.holds(lease)
 
-    def release(self, lease: "Lease") -> None:
+    def release(self, lease: Lease) -> None:
         with self._turn:
             if self._holders.get(lease.name) is lease:
                 del self._holders[lease.name]
                 self._unlock(lease.name)
 
-    def holds(self, lease: "Lease") -> bool:
+    def holds(self, lease: Lease) -> bool:
         return self._holders.get(lease.name) is lease
 
-    def confirm(self, db: Connection, lease: "Lease") -> bool:
+    def confirm(self, db: Connection, lease: Lease) -> bool:
         """`holds`, as the database sees it."""
         return self.holds(lease)
 
@@ -78,7 +78,7 @@ class Lease:
     def release(self) -> None:
         self._locks.release(self)
 
-    def check(self, write: "Write") -> None:
+    def check(self, write: Write) -> None:
         """Raises `LeaseLost`, unless this write will commit before anyone else wins the name."""
         if not self._locks.confirm(write.db, self):
             raise LeaseLost(f"This server no longer holds the lease on {self.name}.")

@@ -36,7 +36,7 @@ def locate(url: str) -> Location:
         parsed = make_url(url.strip())
         if parsed.get_backend_name() == "sqlite" and parsed.database not in (None, "", ":memory:"):
             return Path(str(parsed.database)).expanduser()
-    except (ArgumentError, ValueError):
+    except ArgumentError, ValueError:
         pass
     raise CannotOpen(f"A database is named by a URL such as {_FORMS}.")
 

@@ -3,6 +3,8 @@
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect, text
+lazy from alembic import command
+lazy from alembic.config import Config
 
 from pilothouse.store.errors import CannotOpen
 from pilothouse.store.location import Location
@@ -28,10 +30,6 @@ def upgrade(db: Connection, location: Location) -> None:
     """Apply the revisions that the database lacks. The caller keeps other writers out."""
     if is_current(db, location):
         return
-    # Importing Alembic takes longer than the rest of a start.
-    from alembic import command
-    from alembic.config import Config
-
     config = Config(attributes={"connection": db})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")

@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Connection, Row, Select, literal, tuple_
 
 from pilothouse.model.errors import UsageError
 
-Rows = Sequence[Row[Any]]
+type Rows = Sequence[Row[Any]]
 
 
 def page(

@@ -97,7 +97,7 @@ class Tally(_Stored):
     start_ns: int = 0
     last_ns: int = 0
 
-    def copy(self) -> "Tally":
+    def copy(self) -> Tally:
         """A shallow one: replace its lists and dicts rather than change them."""
         twin = object.__new__(Tally)
         twin.__dict__ = self.__dict__.copy()
@@ -198,7 +198,8 @@ class SessionState(_Stored):
 
         Returns what `all_tags` has gained, or None if it may have changed in other ways too.
         """
-        self.sums = list(map(add, self.sums, map(sub, new.sums, old.sums)))
+        change = map(sub, new.sums, old.sums, strict=True)
+        self.sums = list(map(add, self.sums, change, strict=True))
         self.stalled_traces += (new.stalled and not new.lost) - (old.stalled and not old.lost)
         self.trace_drift += new.open_drift - old.open_drift
         if new.last_ns >= self.last_ns:
@@ -226,7 +227,7 @@ class SessionState(_Stored):
             self.labels = self.relabelled(self.labels, new.labels)
         return gained if only_gained else None
 
-    def without_traces(self) -> "SessionState":
+    def without_traces(self) -> SessionState:
         blank = SessionState().__dict__
         names = list(blank)[: list(blank).index("reset")]
         return SessionState(**self.__dict__ | {name: blank[name] for name in names})

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
 
 from sqlalchemy import Connection
 
@@ -17,11 +16,7 @@ from pilothouse.store.location import Location, PostgresUrl
 from pilothouse.store.sqlite import files
 from pilothouse.store.sqlite.database import Sqlite
 from pilothouse.store.writer import Write, Writer
-
-if TYPE_CHECKING:
-    from pilothouse.store.postgres.database import Postgres
-
-T = TypeVar("T")
+lazy from pilothouse.store.postgres.database import Postgres
 
 #: Seconds that a write may wait for its turn.
 WRITE_DEADLINE = 8.0
@@ -32,11 +27,9 @@ def connect(location: Location) -> Database:
     return Sqlite(location) if isinstance(location, Path) else connect_postgres(location)
 
 
-def connect_postgres(url: PostgresUrl) -> "Postgres":
+def connect_postgres(url: PostgresUrl) -> Postgres:
     if not find_spec("psycopg"):
         raise MissingExtra("PostgreSQL", "postgres")
-    from pilothouse.store.postgres.database import Postgres
-
     return Postgres(url)
 
 
@@ -65,14 +58,14 @@ class Store:
         """A connection that sees one moment. It blocks, so keep it off the event loop."""
         return self.database.reading()
 
-    async def read(self, query: Callable[[Connection], T]) -> T:
+    async def read[T](self, query: Callable[[Connection], T]) -> T:
         def run() -> T:
             with self.snapshot() as db:
                 return query(db)
 
         return await asyncio.to_thread(run)
 
-    async def write(self, work: Callable[[Write], T], *, urgent: bool = False) -> T:
+    async def write[T](self, work: Callable[[Write], T], *, urgent: bool = False) -> T:
         """The job's result, once it is on disk. Raises `Unavailable` if that can't be soon."""
         try:
             async with asyncio.timeout(WRITE_DEADLINE):

@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 from pilothouse.store import counters
 from pilothouse.store.counters import Counter, Counters
@@ -16,7 +16,6 @@ from pilothouse.store.errors import DatabaseFault, Unavailable
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 MAX_WAITING = 10_000
 #: A group takes no further job after this many seconds, so an urgent one never waits long.
@@ -105,7 +104,7 @@ class Writer:
         """The number of the latest write that viewers can see."""
         return self.counters[Counter.VERSION]
 
-    def submit(self, work: Callable[[Write], T], *, urgent: bool = False) -> Future[T]:
+    def submit[T](self, work: Callable[[Write], T], *, urgent: bool = False) -> Future[T]:
         """The future has the job's result once it is on disk."""
         job, queue = _Job(work), self._urgent if urgent else self._bulk
         with self._wake:
@@ -115,7 +114,7 @@ class Writer:
             self._wake.notify()
         return job.future
 
-    def between(self, work: Callable[[], T]) -> T:
+    def between[T](self, work: Callable[[], T]) -> T:
         """Run `work` on the caller's thread, while no transaction is open."""
         with self._turn:
             return work()

@@ -1,10 +1,6 @@
 """The base of everything that the API gives."""
 
-from typing import Generic, TypeVar
-
 from pydantic import BaseModel, ConfigDict
-
-Item = TypeVar("Item")
 
 
 class Shape(BaseModel):
@@ -16,7 +12,7 @@ class Shape(BaseModel):
     )
 
 
-class Page(Shape, Generic[Item]):
+class Page[Item](Shape):
     items: list[Item]
     #: Pass it as `cursor` for the next page. None on the last.
     next_cursor: str | None = None
@@ -26,7 +22,7 @@ def millis(nanos: int | None) -> float | None:
     return nanos / 1e6 if nanos else None
 
 
-def page_of(items: list[Item], limit: int, offset: int) -> Page[Item]:
+def page_of[Item](items: list[Item], limit: int, offset: int) -> Page[Item]:
     """A page of a list that is worked out whole."""
     end = offset + limit
     return Page(items=items[offset:end], next_cursor=str(end) if end < len(items) else None)

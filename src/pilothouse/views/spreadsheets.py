@@ -17,7 +17,7 @@ from pilothouse.store.schema import runs, traces
 from pilothouse.store.state import SessionState
 from pilothouse.views.insights import Figures, figures
 
-Line = dict[str, object]
+type Line = dict[str, object]
 
 # Where the list separator is a semicolon, a spreadsheet starts a new cell at each one. It also
 # takes our quotes for text there, so a line break starts a new row.

@@ -1,7 +1,5 @@
 """The workers that are on call, and the tasks that wait for one. It all runs on one event loop."""
 
-from __future__ import annotations
-
 import asyncio
 import itertools
 import time

@@ -1,7 +1,5 @@
 """The server's side of one assignment: to the scheduler, a worker is an agent like any other."""
 
-from __future__ import annotations
-
 import asyncio
 import logging
 import time
@@ -27,7 +25,7 @@ from pilothouse.workers.protocol import Assignment, Done, Reply, Request, Stop
 logger = logging.getLogger("pilothouse")
 
 #: Waits until what the run has recorded is safe. With True, all of it; else nearly all.
-Durable = Callable[[bool], Awaitable[None]]
+type Durable = Callable[[bool], Awaitable[None]]
 
 
 class RemoteAgent:

@@ -100,7 +100,7 @@ class Link(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             self._parser.feed_data(data)
-        except (httptools.HttpParserError, httptools.HttpParserUpgrade):
+        except httptools.HttpParserError, httptools.HttpParserUpgrade:
             return self._fail(NotHttp())
         if not self.status:
             self._head_bytes += len(data)

@@ -173,7 +173,7 @@ def _extend(remote: Remote, held: bytearray, chunk: bytes) -> None:
 def _parsed(raw: bytes) -> Json:
     try:
         return as_object(json.loads(raw))
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
 
 

@@ -36,7 +36,7 @@ _BUILT_IN = {
 }
 
 
-def adapt(agent: object) -> "ADKAdapter | None":
+def adapt(agent: object) -> ADKAdapter | None:
     return ADKAdapter(agent) if isinstance(agent, BaseNode | App | ADKRunner) else None
 
 
@@ -80,7 +80,7 @@ class ADKAdapter:
         self.model_name = model.model if isinstance(model, BaseLlm) else model
         self.call_llm = self._call_llm if self._lender else None
 
-    def runner_type(self, adapter: "ADKAdapter", **options: object) -> WrappedAgent:
+    def runner_type(self, adapter: ADKAdapter, **options: object) -> WrappedAgent:
         wrapped = WrappedAgent.around(adapter, **options)  # type: ignore[arg-type]
         if telemetry := plugin.plugin_of(self.runner):
             telemetry.join(wrapped.sinks)

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from google.adk.agents import InvocationContext
 from google.adk.events import Event
@@ -21,8 +21,6 @@ from pilothouse.adapters.wording import context_block
 from pilothouse.model.session import Session
 from pilothouse.runtime.gate import Gate, GatedCall, current_gate, install_gate
 from pilothouse.runtime.reporting import BY_NAME
-
-T = TypeVar("T")
 
 
 class Reporter(BaseTool):
@@ -129,7 +127,7 @@ current_invocation: ContextVar[Invocation | None] = ContextVar("adk_invocation",
 current_turn: ContextVar[Turn | None] = ContextVar("adk_turn", default=None)
 
 
-async def step(work: Awaitable[T], gate: Gate, turn: Turn | None) -> T:
+async def step[T](work: Awaitable[T], gate: Gate, turn: Turn | None) -> T:
     """A generator runs in its consumer's context, so its own is put in place for each step."""
     outer_gate, outer_turn = current_gate(), current_turn.get()
     install_gate(gate)

@@ -25,8 +25,8 @@ from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import Gate, current_gate
 from pilothouse.runtime.gated import declared
 
-Responses = AsyncGenerator[LlmResponse, None]
-Method = Callable[..., Any]
+type Responses = AsyncGenerator[LlmResponse]
+type Method = Callable[..., Any]
 
 #: ADK puts this label on the requests that an agent makes for its own turn.
 _AGENT_LABEL = "adk_agent_name"

@@ -15,7 +15,7 @@ from google.genai import types
 from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import ModelCall
 
-Message = dict[str, Any]
+type Message = dict[str, Any]
 
 _ROLES: dict[str | None, str] = {"model": "assistant"}
 

@@ -30,8 +30,8 @@ from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import RunStopped, ToolRejected, UsageError
 from pilothouse.runtime.gate import Gate, GatedCall, ToolCall, current_gate
 
-Events = AsyncGenerator[Event, None]
-Method = Callable[..., Any]
+type Events = AsyncGenerator[Event]
+type Method = Callable[..., Any]
 
 
 @cache

@@ -9,7 +9,7 @@ from google.adk.events import Event
 from pilothouse.model.errors import RunStopped, StopCause
 from pilothouse.model.session import Session
 
-Events = AsyncGenerator[Event, None]
+type Events = AsyncGenerator[Event]
 
 
 class Relay:
@@ -76,7 +76,7 @@ class Relay:
             )
 
     @asynccontextmanager
-    async def _signal(self) -> AsyncGenerator[asyncio.Event, None]:
+    async def _signal(self) -> AsyncGenerator[asyncio.Event]:
         """A signal that follows the caller's. Setting it stops one attempt, and not the caller."""
         signal = asyncio.Event()
 

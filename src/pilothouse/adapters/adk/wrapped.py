@@ -1,7 +1,5 @@
 """What `wrap` gives for an ADK tree: an ADK agent that is also a Pilothouse runner."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 from collections.abc import Callable, Iterator

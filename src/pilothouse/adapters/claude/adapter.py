@@ -37,7 +37,7 @@ from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
-Listener = Callable[[Message], object]
+type Listener = Callable[[Message], object]
 
 #: How many sessions' conversations are remembered. An older one starts afresh.
 MAX_SESSIONS = 100_000
@@ -47,7 +47,7 @@ _INTERRUPT_SECONDS = 3.0
 _follower: ContextVar[Follower | None] = ContextVar("claude_follower", default=None)
 
 
-def adapt(agent: object) -> "ClaudeAgentSDKAdapter | None":
+def adapt(agent: object) -> ClaudeAgentSDKAdapter | None:
     if isinstance(agent, ClaudeAgentOptions):
         return ClaudeAgentSDKAdapter(lambda: ClaudeSDKClient(agent))
     if isinstance(agent, ClaudeSDKClient):

@@ -8,7 +8,7 @@ a message waits for it.
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any
 
 from claude_agent_sdk import (
     AssistantMessage,
@@ -31,8 +31,7 @@ from pilothouse.model.errors import RunStopped, ToolRejected
 from pilothouse.model.text import to_text
 from pilothouse.runtime.gate import Gate, ToolCall
 
-Fields = dict[str, Any]
-T = TypeVar("T")
+type Fields = dict[str, Any]
 
 #: The MCP server that has the reporting tools.
 REPORTING_SERVER = "pilothouse"
@@ -144,7 +143,7 @@ class Follower:
         self.inside[use_id] = call.inside
         return call
 
-    async def _or_halt(self, work: Awaitable[T]) -> T:
+    async def _or_halt[T](self, work: Awaitable[T]) -> T:
         try:
             return await work
         except ToolRejected:

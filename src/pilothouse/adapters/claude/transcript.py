@@ -35,5 +35,5 @@ class Transcript:
                 whole_lines = file.read().rpartition(b"\n")[0]
             self._offset += len(whole_lines)
             return [orjson.loads(line) for line in whole_lines.splitlines() if line]
-        except (OSError, ValueError):  # not written yet, or never: the caller has a deadline
+        except OSError, ValueError:  # not written yet, or never: the caller has a deadline
             return []

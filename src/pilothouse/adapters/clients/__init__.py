@@ -1,18 +1,16 @@
 """Sends the model calls of an OpenAI or Anthropic client through the gate, importing neither."""
 
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from pilothouse.adapters.clients.exchange import Exchange
 from pilothouse.model.errors import UsageError
 from pilothouse.runtime.waiting import is_async
 
-C = TypeVar("C")
-
 _SDKS = ("openai._base_client", "anthropic._base_client")
 
 
-def instrument(client: C) -> C:
+def instrument[C](client: C) -> C:
     """Gate an OpenAI or Anthropic client's model calls, and those of its copies. Gives the client.
 
     In a run, each call is recorded with its usage, waits out a pause, counts in the budget and

@@ -6,7 +6,7 @@ from typing import Any
 
 from pilothouse.runtime.gate import ModelCall
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 
 @dataclass(frozen=True, slots=True)

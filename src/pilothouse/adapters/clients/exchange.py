@@ -5,7 +5,7 @@ extra chunk unless the caller asked too.
 """
 
 import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import contextmanager
 from copy import copy
 from typing import Any, Self
@@ -61,7 +61,7 @@ class Exchange:
         self.call = gate.model_call(model, input=self._shown(), provider=api.provider)
 
     @contextmanager
-    def sending(self) -> Iterator[None]:
+    def sending(self) -> Generator[None]:
         """Around the request of a call that has been let through."""
         try:
             if notes := self.call.guidance:
@@ -150,7 +150,7 @@ def _role(message: object) -> object:
 
 
 @contextmanager
-def _never_failing() -> Iterator[None]:
+def _never_failing() -> Generator[None]:
     """A server that only resembles the API may send anything. The caller still gets it."""
     try:
         yield

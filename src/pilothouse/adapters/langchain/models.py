@@ -11,7 +11,7 @@ from pilothouse.adapters.seams import intercept, noticed, rely_on
 from pilothouse.adapters.streams import acarried, carried
 from pilothouse.runtime.gate import ModelCall, current_gate
 
-Method = Callable[..., Any]
+type Method = Callable[..., Any]
 
 
 def install() -> None:

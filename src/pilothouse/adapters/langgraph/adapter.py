@@ -60,7 +60,7 @@ class LangGraphAdapter:
         async with gate.agent(graph.get_name(), input=session.input, kind=self._kind) as call:
             try:
                 state = await _Turn(graph, session).take()
-            except (asyncio.CancelledError, RunStopped):
+            except asyncio.CancelledError, RunStopped:
                 await work_ended()
                 raise
             typed = state.get("structured_response") if isinstance(state, dict) else None

@@ -1,7 +1,5 @@
 """One invocation of one graph: its lanes, and what its nodes have done."""
 
-from __future__ import annotations
-
 from contextvars import ContextVar
 from typing import Any
 

@@ -1,7 +1,7 @@
 """What can be told about a graph without running it."""
 
 from collections.abc import Iterator
-from typing import Any, TypeAlias
+from typing import Any
 
 from langchain_core.messages import BaseMessage
 from langchain_core.tools import BaseTool
@@ -10,7 +10,7 @@ from langgraph.pregel import Pregel
 
 from pilothouse.model.text import to_text
 
-Graph: TypeAlias = Pregel[Any, Any, Any, Any]
+type Graph = Pregel[Any, Any, Any, Any]
 
 #: The name of a graph that was given none.
 UNNAMED = "LangGraph"

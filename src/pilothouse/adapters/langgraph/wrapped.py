@@ -1,7 +1,7 @@
 """What `wrap` gives for a graph: a `Runner` that is also that graph."""
 
 import copy
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, Generator
 from contextlib import asynccontextmanager, closing, contextmanager
 from functools import cache
 from typing import Any, Self, Unpack
@@ -66,7 +66,7 @@ class WrappedGraph(Runner, Pregel[Any, Any, Any, Any]):
 
     def astream(self, input: Any, config: RunnableConfig | None = None, **options: Any) -> Any:
         @asynccontextmanager
-        async def opened() -> AsyncIterator[Any]:
+        async def opened() -> AsyncGenerator[Any]:
             async with _Call(self, input, config, options).running():
                 yield self.agent.graph.astream(input, config, **options)
 
@@ -100,12 +100,12 @@ class _Call:
         self.watch = wrapped.watch(_title(input), session_id=thread_id(self._graph, config))
 
     @contextmanager
-    def installed(self) -> Iterator[None]:
+    def installed(self) -> Generator[None]:
         with self.watch.gate.installed(), self._frame.installed():
             yield
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self) -> AsyncGenerator[None]:
         passing = None
         async with self.watch:
             try:

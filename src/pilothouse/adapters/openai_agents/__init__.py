@@ -34,7 +34,7 @@ def install() -> None:
     local_tools.install()
 
 
-def adapt(agent: object) -> "OpenAIAgentsAdapter | None":
+def adapt(agent: object) -> OpenAIAgentsAdapter | None:
     return OpenAIAgentsAdapter(agent) if isinstance(agent, Agent) else None
 
 

@@ -1,7 +1,5 @@
 """Follows each run of the SDK, nested or not, and gives each of its agents a lane."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from contextvars import ContextVar

@@ -4,7 +4,7 @@ It is gated at seams and not by a capability. The framework's dispatch to one mo
 costs as much as the gate, and sees neither the final request nor a tool's final arguments.
 """
 
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -49,7 +49,7 @@ def install() -> None:
     tools.install()
 
 
-def adapt(agent: object) -> "PydanticAIAdapter | None":
+def adapt(agent: object) -> PydanticAIAdapter | None:
     return PydanticAIAdapter(agent) if isinstance(agent, AbstractAgent) else None
 
 
@@ -118,7 +118,7 @@ async def _iter(
     agent: Agent[Any, Any],
     user_prompt: Any = None,
     **options: Any,
-) -> AsyncIterator[AgentRun[Any, Any]]:
+) -> AsyncGenerator[AgentRun[Any, Any]]:
     """Every way of running an agent, streamed or not, goes through `Agent.iter`."""
     invocation = _invocation.get()
     wrapped = invocation if invocation and not invocation.taken else None

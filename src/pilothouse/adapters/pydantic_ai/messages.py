@@ -29,7 +29,7 @@ from pydantic_ai.models import ModelRequestContext
 
 from pilothouse.adapters.wording import INTERRUPTED
 
-Json = dict[str, Any]
+type Json = dict[str, Any]
 
 _TEXT_PARTS = {SystemPromptPart, TextPart, ThinkingPart, ToolReturnPart, UserPromptPart}
 

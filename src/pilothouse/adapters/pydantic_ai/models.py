@@ -1,6 +1,6 @@
 """Gates each attempt at a model request, as it stands after every capability has had its say."""
 
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
@@ -91,7 +91,7 @@ async def _request(original: Callable[..., Any], model: Model, **how: Any) -> An
 
 
 @asynccontextmanager
-async def _stream(original: Callable[..., Any], model: Model, **how: Any) -> AsyncIterator[Any]:
+async def _stream(original: Callable[..., Any], model: Model, **how: Any) -> AsyncGenerator[Any]:
     request = _Request(model, how["request_context"], how["run_context"])
     async with request.call as call:
         request.guide()
@@ -111,7 +111,7 @@ class _Streaming(WrapperModel):
         self._call = call
 
     @asynccontextmanager
-    async def request_stream(self, *arguments: Any, **options: Any) -> AsyncIterator[Any]:
+    async def request_stream(self, *arguments: Any, **options: Any) -> AsyncGenerator[Any]:
         try:
             async with AsyncExitStack() as stack:
                 with self._call.inside.installed():  # for an instrumented client to join

@@ -25,8 +25,8 @@ from pilothouse.store.state import Tally
 #: Large traces are remembered up to this many spans in all, besides the latest trace.
 _REMEMBERED_SPANS = 150_000
 
-Labels = dict[str, str]
-Stamps = Mapping[int, str | None]
+type Labels = dict[str, str]
+type Stamps = Mapping[int, str | None]
 
 
 @dataclass(slots=True)

@@ -1,17 +1,14 @@
 """Work that one replica does at a time."""
 
 from collections.abc import Callable
-from typing import Generic, TypeVar
 
 from pilothouse.store.store import Store
-
-T = TypeVar("T")
 
 #: How often a replica asks for a duty that it does not have.
 ASK_SECONDS = 1
 
 
-class Duty(Generic[T]):
+class Duty[T]:
     """The worker is built anew each time the lease is won, so it starts from what is stored.
 
     A replica finds out late that it has lost a lease, so a step done twice must do no harm.

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 from pilothouse.ingest.intake import MAX_BACKLOG
 from pilothouse.ingest.upkeep.duty import ASK_SECONDS, Duty
@@ -35,10 +35,7 @@ class Follower(Protocol):
         """Deal with at least the first, and move `position`. If it raises, they come again."""
 
 
-F = TypeVar("F", bound=Follower)
-
-
-class Following(Generic[F]):
+class Following[F: Follower]:
     """Runs one follower on its own thread, on one replica. `stored` is its position elsewhere."""
 
     def __init__(

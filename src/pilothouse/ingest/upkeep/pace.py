@@ -1,7 +1,7 @@
 """How background work shares the interpreter with ingest and controls."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 
 
@@ -14,7 +14,7 @@ class Pace:
         self._next, self._working = threading.Lock(), threading.Lock()
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def turn(self) -> Generator[None]:
         """Steps take turns. Side by side they are slower, and a control would wait for them all."""
         with self._next:  # Whoever has just had a turn can't take the next from one who waits.
             self._working.acquire()

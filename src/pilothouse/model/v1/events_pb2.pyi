@@ -1,7 +1,8 @@
 from google.protobuf.internal import containers as _containers
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
-from typing import ClassVar as _ClassVar, Iterable as _Iterable, Mapping as _Mapping, Optional as _Optional, Union as _Union
+from collections.abc import Iterable as _Iterable, Mapping as _Mapping
+from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 
 DESCRIPTOR: _descriptor.FileDescriptor
 
@@ -100,7 +101,7 @@ class Goal(_message.Message):
     summary: str
     metadata: _containers.ScalarMap[str, str]
     has_predicate: bool
-    def __init__(self, id: _Optional[str] = ..., summary: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., has_predicate: bool = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., summary: _Optional[str] = ..., metadata: _Optional[_Mapping[str, str]] = ..., has_predicate: _Optional[bool] = ...) -> None: ...
 
 class Task(_message.Message):
     __slots__ = ("id", "title", "description", "assignee_agent_id", "priority", "timeout", "retries", "approval")
@@ -120,7 +121,7 @@ class Task(_message.Message):
     timeout: float
     retries: int
     approval: bool
-    def __init__(self, id: _Optional[str] = ..., title: _Optional[str] = ..., description: _Optional[str] = ..., assignee_agent_id: _Optional[str] = ..., priority: _Optional[int] = ..., timeout: _Optional[float] = ..., retries: _Optional[int] = ..., approval: bool = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., title: _Optional[str] = ..., description: _Optional[str] = ..., assignee_agent_id: _Optional[str] = ..., priority: _Optional[int] = ..., timeout: _Optional[float] = ..., retries: _Optional[int] = ..., approval: _Optional[bool] = ...) -> None: ...
 
 class TaskEdge(_message.Message):
     __slots__ = ("from_task_id", "to_task_id")
@@ -144,7 +145,7 @@ class Plan(_message.Message):
     edges: _containers.RepeatedCompositeFieldContainer[TaskEdge]
     summary: str
     implicit: bool
-    def __init__(self, id: _Optional[str] = ..., goal_ids: _Optional[_Iterable[str]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., edges: _Optional[_Iterable[_Union[TaskEdge, _Mapping]]] = ..., summary: _Optional[str] = ..., implicit: bool = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., goal_ids: _Optional[_Iterable[str]] = ..., tasks: _Optional[_Iterable[_Union[Task, _Mapping]]] = ..., edges: _Optional[_Iterable[_Union[TaskEdge, _Mapping]]] = ..., summary: _Optional[str] = ..., implicit: _Optional[bool] = ...) -> None: ...
 
 class RunStarted(_message.Message):
     __slots__ = ("input", "agent", "labels", "trace_id", "budget", "unsupported")
@@ -296,7 +297,7 @@ class TaskCompleted(_message.Message):
     output: str
     artifacts: _containers.ScalarMap[str, str]
     output_follows: bool
-    def __init__(self, task_id: _Optional[str] = ..., summary: _Optional[str] = ..., output: _Optional[str] = ..., artifacts: _Optional[_Mapping[str, str]] = ..., output_follows: bool = ...) -> None: ...
+    def __init__(self, task_id: _Optional[str] = ..., summary: _Optional[str] = ..., output: _Optional[str] = ..., artifacts: _Optional[_Mapping[str, str]] = ..., output_follows: _Optional[bool] = ...) -> None: ...
 
 class TaskOutput(_message.Message):
     __slots__ = ("task_id", "output")
@@ -314,7 +315,7 @@ class TaskFailed(_message.Message):
     task_id: str
     reason: str
     recoverable: bool
-    def __init__(self, task_id: _Optional[str] = ..., reason: _Optional[str] = ..., recoverable: bool = ...) -> None: ...
+    def __init__(self, task_id: _Optional[str] = ..., reason: _Optional[str] = ..., recoverable: _Optional[bool] = ...) -> None: ...
 
 class TaskBlocked(_message.Message):
     __slots__ = ("task_id", "blocker", "needed")
@@ -366,7 +367,7 @@ class DriftDetected(_message.Message):
     span_ids: _containers.RepeatedScalarFieldContainer[str]
     level: str
     dry_run: bool
-    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., severity: _Optional[str] = ..., detail: _Optional[str] = ..., agent: _Optional[str] = ..., task_id: _Optional[str] = ..., count: _Optional[int] = ..., cleared: bool = ..., span_ids: _Optional[_Iterable[str]] = ..., level: _Optional[str] = ..., dry_run: bool = ...) -> None: ...
+    def __init__(self, id: _Optional[str] = ..., kind: _Optional[str] = ..., severity: _Optional[str] = ..., detail: _Optional[str] = ..., agent: _Optional[str] = ..., task_id: _Optional[str] = ..., count: _Optional[int] = ..., cleared: _Optional[bool] = ..., span_ids: _Optional[_Iterable[str]] = ..., level: _Optional[str] = ..., dry_run: _Optional[bool] = ...) -> None: ...
 
 class FindingDismissed(_message.Message):
     __slots__ = ("id", "author")
@@ -386,7 +387,7 @@ class SteerReceived(_message.Message):
     author: str
     agent: str
     interrupt: bool
-    def __init__(self, note: _Optional[str] = ..., author: _Optional[str] = ..., agent: _Optional[str] = ..., interrupt: bool = ...) -> None: ...
+    def __init__(self, note: _Optional[str] = ..., author: _Optional[str] = ..., agent: _Optional[str] = ..., interrupt: _Optional[bool] = ...) -> None: ...
 
 class GuidanceRead(_message.Message):
     __slots__ = ("agent", "span_id")
@@ -446,7 +447,7 @@ class ToolStarted(_message.Message):
     arguments: str
     task_id: str
     idempotent: bool
-    def __init__(self, call_id: _Optional[str] = ..., tool: _Optional[str] = ..., arguments: _Optional[str] = ..., task_id: _Optional[str] = ..., idempotent: bool = ...) -> None: ...
+    def __init__(self, call_id: _Optional[str] = ..., tool: _Optional[str] = ..., arguments: _Optional[str] = ..., task_id: _Optional[str] = ..., idempotent: _Optional[bool] = ...) -> None: ...
 
 class ToolFinished(_message.Message):
     __slots__ = ("call_id", "lost")
@@ -454,7 +455,7 @@ class ToolFinished(_message.Message):
     LOST_FIELD_NUMBER: _ClassVar[int]
     call_id: str
     lost: bool
-    def __init__(self, call_id: _Optional[str] = ..., lost: bool = ...) -> None: ...
+    def __init__(self, call_id: _Optional[str] = ..., lost: _Optional[bool] = ...) -> None: ...
 
 class UsageRecorded(_message.Message):
     __slots__ = ("model", "input_tokens", "output_tokens", "cost_usd")

@@ -1,7 +1,5 @@
 """One invocation of the agent: started once, stoppable from any thread, and ended once."""
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import itertools

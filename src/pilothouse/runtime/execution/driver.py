@@ -1,7 +1,5 @@
 """What the scheduler and the reconciler share: waking up, revising the plan and task approvals."""
 
-from __future__ import annotations
-
 import asyncio
 from abc import ABC, abstractmethod
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Invokes a self-directed agent once, in the user's words, and maps its work onto the plan."""
 
-from __future__ import annotations
-
 from functools import partial
 
 from pilothouse.model.drift import DriftKind, Finding, Severity

@@ -1,7 +1,5 @@
 """Starts each task as soon as what it depends on is done, highest priority first."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """Moves that both an agent's reports and the executor make on a task. They need the run's lock."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 

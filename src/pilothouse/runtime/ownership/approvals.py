@@ -1,7 +1,5 @@
 """A run's open requests to people. Each ends exactly once: answered, expired or withdrawn."""
 
-from __future__ import annotations
-
 import logging
 import time
 from collections.abc import Callable

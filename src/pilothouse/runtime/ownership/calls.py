@@ -1,7 +1,5 @@
 """A run's side of the gate: who may go on, who must wait, and what each call used."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any

@@ -1,7 +1,5 @@
 """Charges a run's calls to its budget, and holds or stops the run at a limit."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from pilothouse.model.control import ApprovalKind, Decision

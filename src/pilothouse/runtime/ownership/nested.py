@@ -1,7 +1,5 @@
 """A run started inside another answers to both: neither's approvals or budget can be skipped."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -12,7 +10,7 @@ from pilothouse.model.spans import SpanKind, SpanRecord
 from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import Gate
 from pilothouse.runtime.owner import Admission, Call, Result
-from pilothouse.runtime.waiting import Steps, T
+from pilothouse.runtime.waiting import Steps
 
 if TYPE_CHECKING:
     from pilothouse.runtime.ownership.run import Run
@@ -85,7 +83,7 @@ class Nested:
         )
 
 
-def _off_the_clock(steps: Steps[T], runs: list[Run]) -> Steps[T]:
+def _off_the_clock[T](steps: Steps[T], runs: list[Run]) -> Steps[T]:
     """While one run waits for a person, the others that the call is in use up no time."""
     with closing(steps):
         while True:

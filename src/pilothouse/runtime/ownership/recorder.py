@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import ExitStack, contextmanager
 from operator import methodcaller
 from typing import Any
@@ -14,7 +14,6 @@ from pilothouse.model.ids import new_trace_id
 from pilothouse.model.session import Session
 from pilothouse.model.spans import SpanRecord, SpanStatus
 from pilothouse.model.v1.events_pb2 import Event
-from pilothouse.runtime.waiting import T
 from pilothouse.sinks.base import InlineSink, SpanSink
 from pilothouse.sinks.journal import Journal
 
@@ -89,7 +88,7 @@ class Recorder:
             if failure:
                 self._on_journal_error(failure)
 
-    def in_one_commit(self, action: Callable[..., T], *arguments: object) -> T:
+    def in_one_commit[T](self, action: Callable[..., T], *arguments: object) -> T:
         """Journal the events of `action` together, before any observer has them.
 
         Needs the lock. Nothing that `action` sets going may have an effect before it returns.
@@ -143,7 +142,7 @@ class Recorder:
         return self._excuses > 0
 
     @contextmanager
-    def excuse(self) -> Iterator[None]:
+    def excuse(self) -> Generator[None]:
         """Stop the clock for a wait that another run has recorded."""
         with self.lock:
             if not self._excuses:

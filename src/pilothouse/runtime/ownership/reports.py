@@ -1,7 +1,5 @@
 """What each reporting tool does to the run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -22,8 +20,8 @@ from pilothouse.runtime.waiting import Steps
 if TYPE_CHECKING:
     from pilothouse.runtime.ownership.run import Run
 
-Reply = dict[str, Any]
-Fields = dict[str, Any]
+type Reply = dict[str, Any]
+type Fields = dict[str, Any]
 
 #: Past this many revisions, an agent can add no more tasks.
 MAX_REVISIONS = 100
@@ -77,7 +75,7 @@ def _checked_fields(call: Call) -> Fields:
     schema = BY_NAME[call.name].parameters
     try:
         given = {**orjson.loads(call.input or "{}")}
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise _Refusal("invalid_field", "The arguments must be a JSON object.") from None
     fields = {key: given[key] for key in schema["properties"] if given.get(key) not in (None, "")}
     for key in schema["required"]:

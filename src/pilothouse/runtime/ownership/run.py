@@ -1,7 +1,5 @@
 """The owner of one run: its life from start to finish, and all that it holds meanwhile."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections import deque

@@ -5,17 +5,15 @@ import json
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from pilothouse.model.errors import PlanningError, UsageError, describe
 from pilothouse.model.text import shorten, to_text
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.waiting import call_either
 
-T = TypeVar("T")
-
 #: `call_llm(system_prompt, user_prompt, model)` gives the model's reply. Sync or async.
-CallLLM = Callable[[str, str, str], Awaitable[str] | str]
+type CallLLM = Callable[[str, str, str], Awaitable[str] | str]
 
 MAX_REPLY_CHARACTERS = 1_000_000
 _MAX_FALSE_STARTS = 100
@@ -36,7 +34,7 @@ class Asker:
         if self.attempts < 1:
             raise UsageError(f"attempts is {self.attempts}; it must be 1 or more.")
 
-    async def ask(self, system: str, prompt: str, key: str, read: Callable[[Any], T]) -> T:
+    async def ask[T](self, system: str, prompt: str, key: str, read: Callable[[Any], T]) -> T:
         """Give `read` the reply's object that has `key`. It raises `ValueError` to refuse one.
 
         Raises `PlanningError` if the call fails, or when the attempts are used up.

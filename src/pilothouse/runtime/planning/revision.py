@@ -3,8 +3,6 @@
 A task that stands in for one that needed approval needs it too.
 """
 
-from __future__ import annotations
-
 from dataclasses import replace
 from typing import TYPE_CHECKING
 

@@ -1,7 +1,5 @@
 """The way in for controls: routes each to its runs, and answers with a receipt."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from collections import OrderedDict
@@ -15,7 +13,7 @@ from pilothouse.model.control import ControlMessage, ControlState
 REMEMBERED = 4096
 
 #: How a run tells what has become of one control: the new state, and a detail for people.
-Report = Callable[[ControlState, str], None]
+type Report = Callable[[ControlState, str], None]
 
 
 class Controllable(Protocol):

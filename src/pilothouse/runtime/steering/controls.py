@@ -1,7 +1,5 @@
 """What each control does to a run. All of it happens under the run's lock, on any thread."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING
 
 from pilothouse.model.control import ControlKind, ControlMessage, ControlState

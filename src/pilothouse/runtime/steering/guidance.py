@@ -4,8 +4,6 @@ If the call that took a steer fails, the next one gets it, unless it is already 
 input. A function of `(prompt)` gets it in its next prompt, unless its model calls take guidance.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 

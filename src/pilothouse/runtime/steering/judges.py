@@ -3,8 +3,6 @@
 It is shown no tool results. A verdict is dropped if the task, plan or steers changed meanwhile.
 """
 
-from __future__ import annotations
-
 import asyncio
 import contextvars
 import threading
@@ -41,7 +39,7 @@ _MAX_FAILURES = 3
 #: The rest of a budget is left for the work itself.
 _BUDGET_SHARE = 0.8
 
-Verdict = tuple[DriftKind | None, str]
+type Verdict = tuple[DriftKind | None, str]
 
 
 @dataclass(frozen=True, slots=True)

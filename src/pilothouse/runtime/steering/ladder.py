@@ -1,7 +1,5 @@
 """Feeds a run's steps to its detectors, and carries out the steerer's answer to each finding."""
 
-from __future__ import annotations
-
 import logging
 from dataclasses import replace
 from typing import TYPE_CHECKING
@@ -15,6 +13,7 @@ from pilothouse.runtime.steering.guidance import Note
 from pilothouse.runtime.steering.stalls import StallWatch
 from pilothouse.runtime.steering.steerer import Response, Steerer
 from pilothouse.runtime.steering.steps import step_of
+lazy from pilothouse.runtime.steering.judges import Judging
 
 if TYPE_CHECKING:
     from pilothouse.runtime.ownership.run import Run
@@ -40,8 +39,6 @@ class Ladder:
         self._stalls = StallWatch(run, stall_after) if stall_after else None
         self._judging = None
         if judge := getattr(steerer, "judge", None):
-            from pilothouse.runtime.steering.judges import Judging
-
             self._judging = Judging(run, judge)
 
     def start(self) -> None:

@@ -1,7 +1,5 @@
 """Notices that a run has gone silent. It reads the run's own clock, so it costs a call nothing."""
 
-from __future__ import annotations
-
 import time
 from dataclasses import replace
 from typing import TYPE_CHECKING

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, Protocol
 
 from pilothouse.drift import DEFAULT_DETECTORS, Detector, Monitor, Profile
 from pilothouse.drift.detector import Check
@@ -12,9 +12,7 @@ from pilothouse.drift.stall import STALL_AFTER
 from pilothouse.model.drift import DriftKind, Finding, Level, Severity
 from pilothouse.model.errors import UsageError
 from pilothouse.model.session import Session
-
-if TYPE_CHECKING:
-    from pilothouse.runtime.steering.judges import LLMJudge
+lazy from pilothouse.runtime.steering.judges import LLMJudge
 
 #: A level, or a function that chooses one.
 Rung = Level | Callable[[Finding, Session], Level]
@@ -79,17 +77,14 @@ class DefaultSteerer:
         detectors: Iterable[Detector | Check] = DEFAULT_DETECTORS,
         tools: Collection[str] | None = None,
         stall_after: float | None = STALL_AFTER,
-        judge: "LLMJudge | None" = None,
+        judge: LLMJudge | None = None,
     ) -> None:
         if mode not in ("steer", "observe"):
             raise UsageError(f"mode is {mode!r}; it must be 'steer' or 'observe'.")
         if stall_after is not None and not stall_after > 0:
             raise UsageError(f"stall_after is {stall_after}; it must be above 0, or None.")
-        if judge is not None:
-            from pilothouse.runtime.steering.judges import LLMJudge
-
-            if not isinstance(judge, LLMJudge):
-                raise UsageError(f"judge is {judge!r}. Pass judge=LLMJudge(call_llm).")
+        if judge is not None and not isinstance(judge, LLMJudge):
+            raise UsageError(f"judge is {judge!r}. Pass judge=LLMJudge(call_llm).")
         self.stall_after, self.judge = stall_after, judge
         self._watching = (tools, as_profile(profile), tuple(detectors))
         Monitor(None, *self._watching)  # Misuse shows here, where the ladder would only log it.

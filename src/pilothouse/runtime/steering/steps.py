@@ -8,6 +8,8 @@ from pilothouse.drift import Step
 from pilothouse.model.prices import context_window
 from pilothouse.model.spans import SpanKind
 from pilothouse.runtime.owner import Call, Result
+lazy from pilothouse.otlp.messages import messages
+lazy from pilothouse.otlp.normal import Text, ToolCall
 
 #: A smaller prompt is not worth loading the list of models for.
 _LARGE_PROMPT = 25_000
@@ -40,9 +42,6 @@ def step_of(call: Call, result: Result) -> Step:
 
 def _keep_words(step: Step, reply: str) -> None:
     """Adapters record a reply as messages. What the model said is only their text."""
-    from pilothouse.otlp.messages import messages
-    from pilothouse.otlp.normal import Text, ToolCall
-
     if len(reply) > _MAX_REPLY:
         step.output = None
         return

@@ -2,9 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import asynccontextmanager
-from typing import TypeVar
 
 from sqlalchemy import Connection, select
 
@@ -17,8 +16,6 @@ from pilothouse.store.queries import accounts
 from pilothouse.store.schema import sign_ins
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
-
-T = TypeVar("T")
 
 #: How often to look for changes that another process has made.
 REFRESH_SECONDS = 0.5
@@ -51,7 +48,7 @@ class Keyring:
         return caller
 
     @asynccontextmanager
-    async def holding(self, caller: Caller) -> AsyncIterator[None]:
+    async def holding(self, caller: Caller) -> AsyncGenerator[None]:
         """Ends the block with `Denied` if the caller is revoked, expires or changes role."""
         try:
             async with asyncio.timeout(None) as hold:
@@ -64,7 +61,7 @@ class Keyring:
         finally:
             self._holds.pop(hold, None)
 
-    async def change(self, job: Callable[[Write], T]) -> T:
+    async def change[T](self, job: Callable[[Write], T]) -> T:
         """Write to the accounts. It is in force when this returns."""
         result = await self._store.write(job, urgent=True)
         await self.refresh()

@@ -4,10 +4,9 @@ import asyncio
 import math
 import secrets
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import contextmanager
 from functools import cache, partial
-from typing import TypeVar
 
 from argon2 import PasswordHasher
 from argon2.exceptions import VerificationError
@@ -17,8 +16,6 @@ from pilothouse.model.text import clean, counted
 from pilothouse.server.access.denied import Denied
 from pilothouse.store.queries import guesses
 from pilothouse.store.store import Store
-
-T = TypeVar("T")
 
 MIN_LENGTH, MAX_LENGTH = 10, 1024
 _MAX_WAITING = 20
@@ -65,7 +62,7 @@ class Passwords:
         return right
 
     @contextmanager
-    def _in_line(self) -> Iterator[None]:
+    def _in_line(self) -> Generator[None]:
         if self._waiting >= _MAX_WAITING:
             raise Denied(429, "Too many people are signing in. Try again.", 1)
         self._waiting += 1
@@ -74,7 +71,7 @@ class Passwords:
         finally:
             self._waiting -= 1
 
-    async def _in_turn(self, work: Callable[[], T]) -> T:
+    async def _in_turn[T](self, work: Callable[[], T]) -> T:
         async with self._turn:
             return await asyncio.to_thread(work)
 

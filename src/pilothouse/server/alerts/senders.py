@@ -7,15 +7,14 @@ import secrets
 import time
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import orjson
 from sqlalchemy import Row
+lazy import httpx2
+lazy from apprise import Apprise, AppriseAsset, NotifyBase, NotifyFormat, NotifyType
 
 from pilothouse.model.errors import MissingExtra, PilothouseError, UsageError
-
-if TYPE_CHECKING:
-    from apprise import NotifyBase
 
 WEBHOOK, APPRISE = "webhook", "apprise"
 _TIMEOUT = 10
@@ -48,8 +47,6 @@ def examine(url: str) -> tuple[str, str]:
     """A destination's kind, and a hint of where it leads. Raises `UsageError` if nowhere."""
     if not url.lower().startswith(("http://", "https://")):
         return APPRISE, str(_service(url).service_name)
-    import httpx2
-
     try:
         address = httpx2.URL(url)
     except httpx2.InvalidURL:
@@ -75,8 +72,6 @@ def send(destination: Row[Any], message: Message) -> None:
 
 def _post(url: str, secret: str, message: Message) -> None:
     """Signed as the Standard Webhooks specification says."""
-    import httpx2
-
     body = orjson.dumps({"title": message.title, "text": message.text} | message.fields)
     now, key = str(int(time.time())), base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
     signature = hmac.digest(key, f"{message.id}.{now}.".encode() + body, "sha256")
@@ -106,8 +101,6 @@ def _notify(url: str, message: Message) -> None:
         service = _service(url)
     except UsageError as error:
         raise Undelivered(str(error)) from None
-    from apprise import Apprise, NotifyFormat, NotifyType
-
     service.redirects = False
     # Apprise escapes plain text for a service that would read it as markup.
     text, title = (_CHAT_MARKUP.sub("\\g<0>\u200b", part) for part in (message.text, message.title))
@@ -115,11 +108,9 @@ def _notify(url: str, message: Message) -> None:
         raise Undelivered(f"{service.service_name} did not take it. The server's log says why.")
 
 
-def _service(url: str) -> "NotifyBase":
+def _service(url: str) -> NotifyBase:
     if not find_spec("apprise"):
         raise UsageError(str(MissingExtra("A destination other than a webhook", "alerts")))
-    from apprise import Apprise, AppriseAsset
-
     # By default, messages go in Apprise's name and load its icon from another site.
     ours = AppriseAsset(app_id="Pilothouse", app_desc="Pilothouse", image_url_mask="")
     if (service := Apprise.instantiate(url, asset=ours)) is None:

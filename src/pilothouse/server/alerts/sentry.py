@@ -19,7 +19,7 @@ from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 from pilothouse.views.alerts import THRESHOLDS, Rule
 
-Job = Callable[[Write], object]
+type Job = Callable[[Write], object]
 
 _PAUSE_SECONDS, _SAVE_SECONDS, _TIDY_SECONDS = 0.5, 30, 3600
 #: It rests for this many times as long as it worked, up to a limit in seconds.

@@ -24,7 +24,7 @@ class Ended(NamedTuple):
     turn: Turn
 
     @classmethod
-    def of(cls, run: Session) -> "Ended":
+    def of(cls, run: Session) -> Ended:
         return cls(
             run.id, run.run_id, Turn(run.input, run.output, not run.stop_cause, run.transcript)
         )

@@ -19,7 +19,7 @@ from pilothouse.store.store import Store
 log = logging.getLogger(__name__)
 
 #: Takes the sender's address, and the letter.
-Receive = Callable[[str, Letter], None]
+type Receive = Callable[[str, Letter], None]
 
 
 @dataclass(slots=True)

@@ -4,19 +4,17 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
-from typing import Generic, TypeVar
 
 from pilothouse.server.agents import RETRY_SECONDS
 from pilothouse.store.errors import Unavailable
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 _BATCH = 1000
 
 
-class Pump(Generic[T]):
+class Pump[T]:
     """Stores items in order, in batches, and tries again for as long as that fails."""
 
     def __init__(self, store: Callable[[list[T]], Awaitable[None]]) -> None:

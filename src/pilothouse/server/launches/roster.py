@@ -19,7 +19,7 @@ from pilothouse.workers.pool import Pool, Worker
 from pilothouse.workers.remote import RemoteAgent
 from pilothouse.workers.scheduler import QueueingScheduler
 
-Quote = Callable[[str], str]
+type Quote = Callable[[str], str]
 
 
 class WorkView(Shape):

@@ -5,7 +5,7 @@ import contextvars
 import itertools
 import logging
 from collections.abc import Coroutine
-from typing import Any, TypeVar
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -42,7 +42,6 @@ from pilothouse.workers.scheduler import PoolExecutor, Unassigned, reassign
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
 MAX_RUNS = 5000
 
@@ -99,7 +98,7 @@ class Runs:
             self.pool.leave(worker)
         await self._work.close()
 
-    def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def start[T](self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         """Work that ends with the runs."""
 
         def ended(task: asyncio.Task[T]) -> None:

@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import cast
@@ -57,7 +57,7 @@ class Launches:
         agents.on_work, agents.on_leave = self._hear, self._part
 
     @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
+    async def running(self) -> AsyncGenerator[None]:
         self._post.open(self._address, self._receive)
         await self._step()
         work = Background()

@@ -2,7 +2,7 @@
 
 import os
 import secrets
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 
 from fastapi import Depends, FastAPI, HTTPException
@@ -20,6 +20,7 @@ from pilothouse.server.routes import peers
 from pilothouse.server.run import listen, run_app, tune_interpreter
 from pilothouse.server.settings import HOST
 from pilothouse.sinks.base import SpanSink
+lazy from pilothouse.otel import OTLPSink
 
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_EXPORTER_OTLP_ENDPOINT")
 
@@ -51,7 +52,7 @@ def serve_relay(
     with listen(port, "--port") as listener, suppress(KeyboardInterrupt):
 
         @asynccontextmanager
-        async def lifespan(app: FastAPI) -> AsyncIterator[None]:
+        async def lifespan(app: FastAPI) -> AsyncGenerator[None]:
             tune_interpreter()
             on_ready(f"http://{HOST}:{listener.getsockname()[1]}", sink is not None)
             yield
@@ -77,7 +78,5 @@ async def _ok() -> dict[str, str]:
 def _exporter(mask_patterns: Sequence[str], capture_content: bool) -> SpanSink | None:
     if not any(os.environ.get(name, "").strip() for name in _ENDPOINTS):
         return None
-    from pilothouse.otel import OTLPSink
-
     name = os.environ.get("OTEL_SERVICE_NAME") or "relay"
     return OTLPSink(name=name, mask_patterns=mask_patterns, capture_content=capture_content)

@@ -19,7 +19,7 @@ from pilothouse.store.queries import peers
 from pilothouse.store.store import Store
 from pilothouse.store.writer import Write
 
-Step = Callable[[], Awaitable[None]]
+type Step = Callable[[], Awaitable[None]]
 
 _SIGNS_OF_USE = (Counter.PEERS, Counter.RELAY_ORDERS)
 

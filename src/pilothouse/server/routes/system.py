@@ -3,6 +3,7 @@
 import asyncio
 
 from fastapi import APIRouter, Request, Response
+lazy from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, exposition
 
 from pilothouse.server.identity import Author
 from pilothouse.server.messages import ServerInfo, Stats
@@ -40,8 +41,6 @@ async def server_info(request: Request, server: Server, user: Author) -> ServerI
 @router.get("/metrics", response_class=Response)
 def metrics(server: Server) -> Response:
     """In Prometheus's text format."""
-    from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, exposition
-
     registry, totals, counts = CollectorRegistry(), stats(server), server.intake.counts
     ProcessCollector(registry=registry)
     for name, meaning, value in (

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Table
 
 from pilothouse.store.postgres.values import array, bytea_array
 
-Rows = Sequence[Sequence[Any]]
+type Rows = Sequence[Sequence[Any]]
 
 _TYPES = {int: "bigint", float: "float8", str: "text", bytes: "bytea"}
 

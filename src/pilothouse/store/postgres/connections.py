@@ -1,7 +1,7 @@
 """Connecting to PostgreSQL, and telling its faults from ours."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from typing import Any
 
@@ -21,7 +21,7 @@ from pilothouse.store.location import PostgresUrl
 from pilothouse.store.postgres.bulk import BinaryForm, TextForm
 from pilothouse.store.postgres.values import Listed, array, escape, unescape
 
-Driver = psycopg.Connection[tuple[Any, ...]]
+type Driver = psycopg.Connection[tuple[Any, ...]]
 
 #: A replica that says nothing for this many seconds loses its locks.
 SILENCE_SECONDS = 10
@@ -97,7 +97,7 @@ def connect(url: PostgresUrl, settings: str = "") -> Driver:
     """A connection that starts no transaction by itself."""
     try:
         given = conninfo_to_dict(url.whole)
-    except (psycopg.ProgrammingError, UnicodeError):  # Its message may quote the password.
+    except psycopg.ProgrammingError, UnicodeError:  # Its message may quote the password.
         raise CannotOpen(
             "The PostgreSQL URL can't be read. Check the names of its options, "
             "and write % as %25 and a space as %20."
@@ -136,7 +136,7 @@ class Pool:
             record.info["began"] = cursor.fetchall() if cursor.description else []
 
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def transaction(self) -> Generator[Connection]:
         """`info["began"]` has the rows of the last statement in `begin`."""
         try:
             with self._engine.begin() as db:

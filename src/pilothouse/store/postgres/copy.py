@@ -18,8 +18,8 @@ from pilothouse.store.sqlite import files
 from pilothouse.store.sqlite.database import Sqlite
 
 #: Takes how much is done, and how much there is.
-Progress = Callable[[int, int], None]
-Row = tuple[Any, ...]
+type Progress = Callable[[int, int], None]
+type Row = tuple[Any, ...]
 
 _REPORT_ROWS = 2000
 

@@ -5,7 +5,7 @@ in the order of commits, and a reader with a cursor misses nothing.
 """
 
 import secrets
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, suppress
 
 import psycopg
@@ -55,7 +55,7 @@ class Postgres(Database):
         return self._reads.transaction()
 
     @contextmanager
-    def writing(self) -> Iterator[Turn]:
+    def writing(self) -> Generator[Turn]:
         try:
             with self._writes.transaction() as db:
                 found = Counters(db.info["began"])
@@ -67,7 +67,7 @@ class Postgres(Database):
             raise
 
     @contextmanager
-    def altering(self) -> Iterator[Connection]:
+    def altering(self) -> Generator[Connection]:
         """A write that needs no tables, and waits for its turn as long as it takes."""
         with (
             self._opening(),
@@ -122,7 +122,7 @@ class Postgres(Database):
         self._writes.close()
 
     @contextmanager
-    def _opening(self) -> Iterator[None]:
+    def _opening(self) -> Generator[None]:
         try:
             yield
         except (psycopg.Error, DBAPIError, DatabaseFault) as error:

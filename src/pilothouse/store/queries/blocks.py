@@ -1,6 +1,6 @@
 """Spans and log records as they arrived, compressed in blocks and numbered in order."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -19,7 +19,7 @@ from pilothouse.store.errors import NotFound
 from pilothouse.store.schema import blocks
 from pilothouse.store.writer import Write
 
-Record = tuple[Origin, bytes]
+type Record = tuple[Origin, bytes]
 
 _INSERT = upsert(blocks)
 _HOLDING = select(blocks).where(blocks.c.key >= bindparam("record")).order_by(blocks.c.key).limit(1)
@@ -67,7 +67,7 @@ def appending(
     owners: list[int],
     records: Sequence[Record],
     packed: bytes | None = None,
-) -> Iterator[int]:
+) -> Generator[int]:
     """Store the records as the next block, and give its key. One whose owner is 0 is left blank.
 
     A large block is compressed on another core while the caller writes its rows.

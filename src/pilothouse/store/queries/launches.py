@@ -14,7 +14,7 @@ from pilothouse.store.schema import sessions as sessions_table
 from pilothouse.store.writer import Write
 
 #: A session's id, a run's id, and that run as a turn.
-TurnRow = tuple[str, str, bytes]
+type TurnRow = tuple[str, str, bytes]
 
 _ADD_TURN = upsert(turns)
 _APPEND = upsert(journal)

@@ -16,11 +16,11 @@ from pilothouse.store.compression import compress, decompress
 from pilothouse.store.dialect import ByKeys, Statement, among, listed, upsert
 from pilothouse.store.schema import rollups, share_changes, shares
 
-Cell = dict[str, int]
+type Cell = dict[str, int]
 #: A minute since 1970, a dimension, and a name in it.
-Place = tuple[int, str, str]
+type Place = tuple[int, str, str]
 #: The same, after the minutes that its bucket holds.
-Bucket = tuple[int, int, str, str]
+type Bucket = tuple[int, int, str, str]
 
 MINUTE_NS = 60 * 10**9
 GRAINS = (1440, 60, 1)
@@ -55,7 +55,7 @@ class Share:
         self.labels = labels
         self.cells: defaultdict[Place, Cell] = defaultdict(dict)
 
-    def add(self, other: "Share", sign: int = 1) -> None:
+    def add(self, other: Share, sign: int = 1) -> None:
         for place, cell in other.cells.items():
             if not any(merge(self.cells[place], cell, sign).values()):
                 del self.cells[place]
@@ -64,7 +64,7 @@ class Share:
         return compress(to_json([self.labels, list(self.cells.items())]).encode())
 
     @classmethod
-    def load(cls, data: bytes) -> "Share":
+    def load(cls, data: bytes) -> Share:
         labels, cells = orjson.loads(decompress(data))
         share = cls(labels)
         share.cells.update((tuple(place), cell) for place, cell in cells)

@@ -35,7 +35,7 @@ def _copy_files(path: Path, copy: Path, progress: Callable[[int, int], None]) ->
         moments = []
         for original, new in pairs:
             if original.exists():
-                source = stack.enter_context(closing(sqlite3.connect(original, 30)))
+                source = stack.enter_context(closing(sqlite3.connect(original, timeout=30)))
                 source.execute("BEGIN")
                 moments.append((source, source.execute("PRAGMA page_count").fetchone()[0], new))
         total, done = sum(pages for _, pages, _ in moments), 0

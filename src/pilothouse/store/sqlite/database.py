@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Generator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
@@ -39,7 +39,7 @@ class Sqlite(Database):
         return self._engine.begin()
 
     @contextmanager
-    def writing(self) -> Iterator[Turn]:
+    def writing(self) -> Generator[Turn]:
         db = self._writing
         try:
             with db.begin():

@@ -1,7 +1,7 @@
 """Opening a SQLite file, and looking after its size."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def search_path(path: Path) -> Path:
 
 
 @contextmanager
-def opening(path: Path) -> Iterator[None]:
+def opening(path: Path) -> Generator[None]:
     """Makes the file's folder, and turns a failure in the block into one clear line."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -4,7 +4,7 @@ The index keeps words, not text, so it can't take a document back out. A deletio
 shards that it touches again.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -73,7 +73,7 @@ class SqliteSearch(SearchIndex):
         self._engine.dispose()
 
     @contextmanager
-    def _writing(self) -> Iterator[Connection]:
+    def _writing(self) -> Generator[Connection]:
         with self._engine.connect().execution_options(writes=True) as db, db.begin():
             yield db
 

@@ -35,7 +35,7 @@ class Gap:
 
 @dataclass(slots=True)
 class Fork:
-    branches: list[list["Step"]]
+    branches: list[list[Step]]
 
 
 Step = Repeat | Gap | Fork

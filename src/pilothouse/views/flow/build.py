@@ -30,7 +30,7 @@ _SHOWN = 3
 #: Lines are cut to the first of these lengths at which a summary fits Mermaid's limit.
 _WIDTHS = (72, 24, 8)
 
-ReadContent = Callable[[Sequence[ToolRow]], Iterable[tuple[ToolRow, Content]]]
+type ReadContent = Callable[[Sequence[ToolRow]], Iterable[tuple[ToolRow, Content]]]
 
 
 def flow(

@@ -6,7 +6,7 @@ import logging
 import time
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from temporalio.api.common.v1 import Payloads, WorkflowExecution, WorkflowType
 from temporalio.api.enums.v1 import (
@@ -26,7 +26,6 @@ from pilothouse.model.text import shorten, suggestion
 
 logger = logging.getLogger("pilothouse")
 
-T = TypeVar("T")
 
 RETRY_SECONDS = 0.25
 _CALL_TIMEOUT = timedelta(seconds=10)
@@ -89,7 +88,7 @@ class Cluster:
                 "settings, or start one with `temporal server start-dev`."
             ) from error
 
-    async def call(self, method: Callable[..., Awaitable[T]], request: Any) -> T:
+    async def call[T](self, method: Callable[..., Awaitable[T]], request: Any) -> T:
         """Try for as long as Temporal is away. Raises `RPCError` if it refuses."""
         request.namespace = self.client.namespace
         while True:
@@ -194,7 +193,7 @@ class Cluster:
             "request_id": new_id(),
         }
 
-    async def _unless(
+    async def _unless[T](
         self, expected: RPCStatusCode, method: Callable[..., Awaitable[T]], request: Any
     ) -> T | None:
         try:

@@ -1,7 +1,5 @@
 """The one name that users hold. It can be imported without Temporal's SDK."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -12,6 +10,8 @@ from pilothouse.runtime.execution.attempt import Job
 from pilothouse.runtime.execution.scheduler import ParallelDAGExecutor
 from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
 from pilothouse.workers.temporal.record import Records
+lazy from pilothouse.workers.temporal.cluster import Cluster
+lazy from pilothouse.workers.temporal.launch import fetch_outcome, launch
 
 if TYPE_CHECKING:
     from temporalio.client import Client
@@ -47,8 +47,6 @@ class TemporalExecutor(ParallelDAGExecutor):
         **connection: Any,
     ) -> None:
         require_sdk("TemporalExecutor")
-        from pilothouse.workers.temporal.cluster import Cluster
-
         super().__init__(max_concurrency, timeout=timeout, retries=retries)
         if not 2 <= lost_after <= 120:
             raise UsageError(f"lost_after is {lost_after}; it must be from 2 to 120 seconds.")
@@ -61,8 +59,6 @@ class TemporalExecutor(ParallelDAGExecutor):
     async def conduct(
         self, job: Job, goals: Sequence[Goal] | GoalDeriver, executor: Executor
     ) -> ExecutionOutcome:
-        from pilothouse.workers.temporal.launch import launch
-
         return await launch(self.cluster, job, goals, self)
 
     async def run(self, job: Job) -> None:
@@ -73,7 +69,5 @@ class TemporalExecutor(ParallelDAGExecutor):
 
         Raises `JournalError` if Temporal has no such run.
         """
-        from pilothouse.workers.temporal.launch import fetch_outcome
-
         await self.cluster.connect()
         return await fetch_outcome(self.cluster, session_id, run_id)

@@ -30,7 +30,7 @@ from pilothouse.workers.temporal.cluster import RETRY_SECONDS, Cluster
 logger = logging.getLogger("pilothouse")
 
 #: Takes how long it may wait and the parts of a call, and gives those of its answer.
-Handler = Callable[..., Awaitable[tuple[bytes, ...]]]
+type Handler = Callable[..., Awaitable[tuple[bytes, ...]]]
 
 #: More are added as calls pile up. One that waits in Temporal makes its worker seem lost.
 _STICKY_POLLERS, _MAX_POLLERS = 3, 100

@@ -2,7 +2,7 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from collections.abc import AsyncGenerator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any
@@ -153,7 +153,7 @@ class TemporalWorker:
 
 
 @asynccontextmanager
-async def _heartbeats(lost_after: float) -> AsyncIterator[None]:
+async def _heartbeats(lost_after: float) -> AsyncGenerator[None]:
     async def beat() -> None:
         while True:
             await asyncio.sleep(lost_after / BEATS)
