@@ -254,3 +254,31 @@ def test_a_process_that_was_started_earlier_refuses_what_an_active_run_would_hol
         assert [by_name.run_sync(name).output for name in ("delete_a", "ls")] == ["refused", "ran"]
         assert pilothouse.wrap(call, approve=lambda *_: False).run_sync("ls").output == "refused"
         assert call("delete_a") == "ran"
+
+
+POOL_FIRST = """
+from concurrent.futures import ProcessPoolExecutor
+{lazy}import pilothouse
+lazy from chores import delete
+
+def agent(prompt):
+    return pool.submit(delete).result()
+
+if __name__ == "__main__":
+    with ProcessPoolExecutor(1) as pool:
+        pool.submit(abs, 1).result()
+        print(pilothouse.wrap(agent, approve="delete").run_sync("Go.").reason)
+        print(pilothouse.wrap(agent).run_sync("Go.").output)
+"""
+
+
+@pytest.mark.parametrize("lazy", ["", "lazy "])
+def test_a_pool_that_started_before_the_runtime_was_loaded_refuses(tmp_path, lazy):
+    tool = "import pilothouse\n@pilothouse.tool\ndef delete(): return 'deleted'"
+    (tmp_path / "chores.py").write_text(tool)
+    (tmp_path / "main.py").write_text(POOL_FIRST.format(lazy=lazy))
+    with Popen([sys.executable, tmp_path / "main.py"], stdout=PIPE, text=True) as program:
+        held, free = program.communicate(timeout=60)[0].splitlines()
+
+    assert "delete may need approval in a parent process's run" in held
+    assert free == "deleted"
