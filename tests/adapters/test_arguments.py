@@ -98,6 +98,46 @@ async def test_a_default_that_differs_each_time_is_made_once(rig, framework):
     assert ((await run).success, rig.effects) == (True, [(shown["order"], "edited")])
 
 
+type Flag = bool
+type Maybe[T] = T | None
+type Amount = Annotated[Maybe[int], "dollars"]
+type Tree = int | list[Tree]
+
+
+async def test_adk_converts_arguments_whose_types_are_aliases(rig):
+    async def pay(amount: Amount, tip: Maybe[float], live: Flag | None, parts: Tree) -> str:
+        """Pay."""
+        rig.effects.append({"amount": amount, "tip": tip, "live": live, "parts": parts})
+        return "done"
+
+    given = {"amount": "500", "tip": "1.5", "live": "false", "parts": [1]}
+    rig.model.script("lead", ToolUse("pay", given), "Done.")
+    runner = rig.wrap(on_adk(rig, pay), planner=pilothouse.PassthroughPlanner(), approve="pay")
+    run = asyncio.create_task(runner.run("Go."))
+    _, shown = await rig.answer()
+
+    assert ((await run).success, rig.effects) == (True, [shown])
+    assert shown == {"amount": 500, "tip": 1.5, "live": False, "parts": [1]}
+
+
+def test_a_schema_is_read_through_the_references_that_aliases_leave_in_it():
+    class Payment(BaseModel):
+        amount: Amount
+        tip: Maybe[float]
+        live: Flag | None
+        parts: Tree
+
+    given = {"amount": "500", "tip": "1.5", "live": "true", "parts": "2"}
+    shown = SchemaArguments(given, Payment.model_json_schema()).shown
+    assert shown == Payment(**given).model_dump()
+
+
+@pytest.mark.parametrize("target", ["#/properties/a", "#/$defs/gone", "other.json", "#/x/y", 7])
+def test_a_reference_that_leads_nowhere_leaves_its_field_alone(target):
+    schema = {"properties": {"a": {"$ref": target}, "b": {"type": "integer"}}, "x": []}
+    assert SchemaArguments({"a": "1", "b": "2"}, schema).shown == {"a": "1", "b": 2}
+
+
 async def test_a_parameter_that_stands_for_all_the_fields(rig):
     async def ship(order: Order) -> str:
         rig.effects.append(order.model_dump(mode="json"))

@@ -95,19 +95,33 @@ def defaults(schema: Mapping[str, Any]) -> Fields:
 def coerced(schema: Mapping[str, Any], given: Fields) -> Fields:
     """Each field as the type that the schema gives it, as a lenient server would read it."""
     fields = schema.get("properties") or {}
-    return {name: _as_declared(value, fields.get(name)) for name, value in given.items()}
+    return {name: _as_declared(value, fields.get(name), schema) for name, value in given.items()}
 
 
-def _as_declared(value: object, field: object) -> object:
+def _as_declared(value: object, field: object, schema: Mapping[str, Any]) -> object:
     if not isinstance(field, dict) or field.get("type", "") == KINDS.get(type(value)):
         return value
-    kinds: list[str] = []
-    for choice in field.get("anyOf") or [field]:
-        kind = choice.get("type") if isinstance(choice, dict) else None
-        if kind is None:
-            return value
-        kinds += [kind] if isinstance(kind, str) else kind
-    return scalar_as(value, kinds)
+    kinds = list(_kinds(field, schema, ()))
+    return scalar_as(value, kinds) if all(kinds) else value
+
+
+def _kinds(field: object, schema: Mapping[str, Any], followed: tuple[str, ...]) -> Iterator[str]:
+    """The JSON types that a field allows, and "" for a choice that names none."""
+    match field:
+        case {"anyOf": [_, *_] as choices}:
+            for choice in choices:
+                yield from _kinds(choice, schema, followed)
+        case {"type": str(kind)}:
+            yield kind
+        case {"type": list(kinds)}:
+            yield from kinds
+        case {"$ref": str(path)} if path.startswith("#/") and path not in followed:
+            target: object = schema
+            for key in path.split("/")[1:]:
+                target = target.get(key) if isinstance(target, Mapping) else None
+            yield from _kinds(target, schema, (*followed, path))
+        case _:
+            yield ""
 
 
 def scalar_as(value: object, kinds: list[str]) -> object:

@@ -1,9 +1,10 @@
 """An ADK tool's arguments, converted before the gate rather than after it."""
 
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import partial
-from types import NoneType, UnionType
-from typing import Annotated, Any, Union, get_args, get_origin
+from types import NoneType
+from typing import Annotated, Any, TypeAliasType, Union, get_args, get_origin
 
 from google.adk.tools.base_tool import BaseTool
 from google.adk.tools.function_tool import FunctionTool
@@ -55,11 +56,25 @@ def _parse(tool: FunctionTool, given: Fields) -> Fields:
 
 def _kinds(hint: Any) -> list[str]:
     """The JSON types that an annotation allows, or none if it is not made of scalars."""
-    if get_origin(hint) is Annotated:
-        return _kinds(get_args(hint)[0])
-    members = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
-    kinds = [KINDS.get(member, "") for member in members if member is not NoneType]
+    members = _members(hint, {})
+    kinds = [KINDS.get(member, "") for member in members if member not in (None, NoneType)]
     return kinds if all(kinds) else []
+
+
+def _members(hint: Any, bound: Mapping[object, list[Any]]) -> Iterator[Any]:
+    """The choices in an annotation. `bound` has those of a generic alias's type parameters."""
+    origin, arguments = get_origin(hint) or hint, get_args(hint)
+    if origin is Annotated:
+        yield from _members(arguments[0], bound)
+    elif origin is Union:
+        for argument in arguments:
+            yield from _members(argument, bound)
+    elif isinstance(origin, TypeAliasType):
+        given = (list(_members(argument, bound)) for argument in arguments)
+        parameters = zip(origin.__type_params__, given, strict=False)
+        yield from _members(origin.__value__, dict(parameters))
+    else:
+        yield from bound.get(origin, [origin])
 
 
 def _schema(tool: BaseTool) -> dict[str, Any]:
