@@ -349,3 +349,33 @@ def test_notes_keep_their_places_when_a_history_is_trimmed(noted, trimmed):
         expected += [f"message {number}", *notes] * (number >= trimmed)
 
     assert [message["content"] for message in pins.restored(history[trimmed:])] == expected
+
+
+async def test_a_stream_that_is_left_at_its_last_event_is_charged_before_the_run_ends(
+    loop, watched
+):
+    options = {"stream_options": {"include_usage": True}} if loop.api == "chat" else {}
+
+    def is_last(event):
+        return event.usage if options else event.type in ("response.completed", "message_stop")
+
+    with watched.run() as run:
+        steer = watched.send("steer", note=NOTE)
+        stream = await loop.create(stream=True, **options)
+        events = aiter(stream) if loop.is_async else iter(stream)
+        while not is_last(await anext(events) if loop.is_async else next(events)):
+            pass
+
+    [span] = watched.spans("llm")
+    assert (span.status, tokens(span), steer.state) == ("ok", (100, 10), "applied")
+    assert (run.session.usage.model_calls, run.session.usage.tokens) == (1, 110)
+    await settled(stream.close())
+
+
+async def test_a_stream_can_be_read_after_its_run(is_async, model, watched):
+    loop = Loop("chat", is_async, model.url)
+    with watched.run():
+        stream = await loop.create(stream=True)
+
+    assert "".join(c.choices[0].delta.content or "" for c in await loop.read(stream)) == "ok"
+    await settled(loop.client.close())

@@ -105,11 +105,24 @@ class Exchange:
                 self._recorded(reply)
             self._end(None)
         elif response := getattr(reply, "http_response", None) or getattr(reply, "response", None):
-            Tap(response, self._read, hide_usage=self._asks_usage).attach()
+            self._follow(response)
         else:  # such as a page of HTML from a proxy
             self.call.record(reply)
             self._end(None)
         return reply
+
+    def _follow(self, response: Any) -> None:
+        """A stream that is left by `break` is closed only when collected, maybe after the run."""
+        runs = getattr(self.call.gate.owner, "runs", ())
+        loose_ends = runs[0].loose_ends if runs else set()
+
+        def read(body: bytes, interruption: BaseException | None) -> None:
+            loose_ends.discard(tap.give_up)
+            self._read(body, interruption)
+
+        tap = Tap(response, read, hide_usage=self._asks_usage)
+        loose_ends.add(tap.give_up)
+        tap.attach()
 
     def _recorded(self, reply: Any) -> Any:
         with _never_failing():

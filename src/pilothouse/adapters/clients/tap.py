@@ -9,6 +9,8 @@ import orjson
 _DATA = re.compile(rb"^data: ?(\{[^\r\n]*)", re.MULTILINE)
 _NO_CHOICES = re.compile(rb'"choices": ?\[\]')
 
+type _Then = Callable[[bytes, BaseException | None], None]
+
 
 def documents(body: bytes) -> list[dict[str, Any]]:
     """A JSON body, or the data of each whole server-sent event."""
@@ -31,11 +33,12 @@ class Tap:
     def __init__(
         self,
         response: Any,
-        then: Callable[[bytes, BaseException | None], None],
+        then: _Then,
         *,
         hide_usage: bool,
     ) -> None:
-        self._response, self._then, self._hide_usage = response, then, hide_usage
+        self._response, self._hide_usage = response, hide_usage
+        self._then: _Then | None = then
         self._body = bytearray()
         #: How much of the body has been passed on.
         self._passed = 0
@@ -46,10 +49,14 @@ class Tap:
     def attach(self) -> None:
         response = self._response
         if response.is_closed:
-            self._then(response.content, None)
+            self._tell(response.content, None)
             return
         response.iter_bytes, response.aiter_bytes = self._chunks, self._chunks_async
         response.close, response.aclose = self._close, self._close_async
+
+    def give_up(self) -> None:
+        """Call `then` now, as if the reader had left. It can still read the rest."""
+        self._tell(bytes(self._body), GeneratorExit())
 
     def _chunks(self, chunk_size: int | None = None) -> Iterator[bytes]:
         self._reading = True
@@ -107,7 +114,12 @@ class Tap:
             self._ended = True
             for name in ("iter_bytes", "aiter_bytes", "close", "aclose"):
                 delattr(self._response, name)
-            self._then(bytes(self._body), interruption)
+            self._tell(bytes(self._body), interruption)
+
+    def _tell(self, body: bytes, interruption: BaseException | None) -> None:
+        then, self._then = self._then, None
+        if then:
+            then(body, interruption)
 
 
 def _unless_usage(line: re.Match[bytes]) -> bytes:

@@ -80,6 +80,8 @@ class Run:
         self.escalated: Finding | None = None
         #: Called once, from any thread, when the run is told to stop.
         self.on_stop: Callable[[], object] = lambda: None
+        #: Each ends a call whose caller may have left it open, so that it is still charged.
+        self.loose_ends: set[Callable[[], object]] = set()
         #: Closed when the run has ended.
         self.cleanup = ExitStack()
         self._root: GatedCall | None = None
@@ -165,10 +167,12 @@ class Run:
         self, output: str = "", failure: RunStopped | None = None, waiting_for: str = ""
     ) -> None:
         """Emit the last event. The run succeeds only if it was not stopped and has no `failure`."""
+        if self.forked:
+            return
+        for end in self.loose_ends.copy():
+            end()
         session = self.session
         with self.lock:
-            if self.forked:
-                return
             if session.stop_cause:
                 failure = RunStopped(session.stop_cause, session.reason)
             self.approvals.close_all(Decision.WITHDRAWN)
