@@ -1,3 +1,4 @@
+import asyncio
 import functools
 import logging
 import subprocess
@@ -73,6 +74,7 @@ def test_a_pattern_for_a_function_that_is_no_tool_is_warned_of(caplog):
     pilothouse.wrap(str.upper, approve=["wire_*", "plain_function"])
     (warning,) = caplog.messages
     assert "approve='plain_function' matches none" in warning
+    assert "a nested agent's tool, or one that is not imported yet, that tool will be" in warning
 
 
 def test_the_scripted_model_reports_surplus_calls_and_unused_replies():
@@ -109,3 +111,29 @@ def test_importing_loads_no_framework_server_or_database():
 def test_an_option_of_the_wrong_kind_is_named(option, value):
     with pytest.raises(UsageError, match=option):
         pilothouse.wrap(str.upper, **{option: value})
+
+
+async def test_a_failure_in_a_task_group_is_named():
+    async def fail(error):
+        raise error
+
+    async def nested():
+        async with asyncio.TaskGroup() as group:
+            group.create_task(fail(ValueError("no such order")))
+
+    async def agent(prompt):
+        async with asyncio.TaskGroup() as group:
+            group.create_task(nested())
+
+    def many(prompt):
+        raise ExceptionGroup("batch", [OSError("full"), OSError("full"), *map(KeyError, range(5))])
+
+    assert (await pilothouse.run(agent, "Go.")).reason.endswith(": ValueError: no such order")
+    reason = (await pilothouse.run(many, "Go.")).reason
+    assert reason.endswith("failed: OSError: full; KeyError: 0; KeyError: 1; and 3 more")
+
+
+@pytest.mark.parametrize("mapping", [dict, frozendict])
+def test_one_odd_key_does_not_spoil_an_answer(mapping):
+    outcome = pilothouse.wrap(lambda prompt: mapping({(1, 2): "x", "b": 1})).run_sync("Go.")
+    assert outcome.output == '{"(1, 2)":"x","b":1}'

@@ -1,6 +1,9 @@
 """What Pilothouse raises. A run that merely fails raises nothing: its outcome says why."""
 
+from collections.abc import Iterator
 from enum import StrEnum
+
+_MOST_DESCRIBED = 3
 
 
 class PilothouseError(Exception):
@@ -71,5 +74,18 @@ class RunStopped(BaseException):
 
 
 def describe(error: BaseException) -> str:
-    """An exception as one line: its type, and its message if it has one."""
-    return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
+    """An exception as one line: its type, and its message if it has one.
+
+    A group, such as a `TaskGroup` raises, is told by the exceptions in it.
+    """
+    lines = list(dict.fromkeys(_lines(error)))
+    rest = len(lines) - _MOST_DESCRIBED
+    return "; ".join(lines[:_MOST_DESCRIBED]) + (f"; and {rest} more" if rest > 0 else "")
+
+
+def _lines(error: BaseException) -> Iterator[str]:
+    if isinstance(error, BaseExceptionGroup):
+        for member in error.exceptions:
+            yield from _lines(member)
+    else:
+        yield f"{type(error).__name__}: {error}" if str(error) else type(error).__name__

@@ -25,7 +25,7 @@ def to_json(value: object, *, by_field: bool = True) -> str:
     try:
         return orjson.dumps(value, default=_plain, option=orjson.OPT_NON_STR_KEYS).decode()
     except TypeError:  # a lone surrogate, an integer past 64 bits, an odd key or a cycle
-        if not (by_field and isinstance(value, dict)):
+        if not (by_field and isinstance(value, dict | frozendict)):
             return _to_json_slowly(value)
     # One odd field must not spoil the others.
     fields = (f"{to_json(str(k))}:{to_json(v, by_field=False)}" for k, v in value.items())

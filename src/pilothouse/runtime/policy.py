@@ -18,8 +18,9 @@ from pilothouse.runtime.owner import Call
 logger = logging.getLogger("pilothouse")
 
 _UNMATCHED = (
-    "approve=%r matches none of the tools that can be seen.%s It will hold one that shows only "
-    "later, such as a nested agent's, but never a plain function without @pilothouse.tool."
+    "approve=%r matches none of the tools that can be seen.%s If it names a nested agent's "
+    "tool, or one that is not imported yet, that tool will be held and nothing is wrong. A plain "
+    "function is held only with @pilothouse.tool."
 )
 
 #: Given a tool's name and arguments, whether the call needs approval.
