@@ -139,6 +139,13 @@ def test_tail_without_a_session_follows_them_all(server, tmp_path):
         until(lambda: "completed  newcomer" in printed())
 
 
+def test_tail_says_that_it_is_the_cost_that_is_unknown(server):
+    call = {"gen_ai.operation.name": "chat", "gen_ai.usage.input_tokens": 5, "session.id": "own"}
+    server.send_traces(request(span(1, 0, call, trace_id=b"o" * 16)))
+    shown = pilothouse("tail", "own", "--until-done", server=server).stdout
+    assert shown.endswith(" (cost unknown)\n")
+
+
 PROGRAM = """
 from pydantic_ai import Agent
 print(Agent("test", name="greeter").run_sync("Greet me", conversation_id="connected").output)

@@ -181,7 +181,11 @@ def _change[T](database: Database, action: str, subject: str, job: Callable[[Wri
 def _new_password() -> str:
     if sys.stdin.isatty():
         return hashed(typer.prompt("Password", hide_input=True, confirmation_prompt=True))
-    return hashed(sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n"))
+    try:
+        line = sys.stdin.buffer.readline().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise UsageError("The password is not UTF-8 text.") from None
+    return hashed(line.rstrip("\r\n"))
 
 
 def _print_table(heading: str, rows: Iterable[Iterable[str]]) -> None:

@@ -29,7 +29,7 @@ def calibrate(
     ] = False,
     server: ServerOption = DEFAULT_SERVER,
 ) -> None:
-    """Learn what is normal for an agent from its stored sessions, and detect drift by that."""
+    """Learn what is normal for an agent. Its stored sessions set what counts as drift."""
     if not 0 < rate < 1:
         raise UsageError(f"--rate is {rate:g}; give a share, such as 0.05 for 5%.")
     path = f"/profiles/{to_segment(agent)}"

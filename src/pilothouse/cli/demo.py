@@ -16,7 +16,9 @@ def demo(
     port: Port = 7531,
     data: Data = None,
     no_browser: NoBrowser = False,
-    speed: Annotated[float, Option(min=0.1, max=1000, help="How fast the team works.")] = 1,
+    speed: Annotated[
+        float, Option(metavar="FACTOR", min=0.1, max=1000, help="How fast the team works.")
+    ] = 1,
 ) -> None:
     """Run the server with a team of agents to watch and steer. It needs no API key."""
     host = Demo(speed)

@@ -4,6 +4,7 @@ import math
 import os
 import re
 import sys
+from contextlib import suppress
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
@@ -23,7 +24,9 @@ lazy from pilothouse.relay.topology import chosen
 lazy from pilothouse.server import run
 lazy from pilothouse.server.settings import Settings
 
-Port = Annotated[int, Option(min=0, max=65535, help="The port. 0 takes a free one.")]
+Port = Annotated[
+    int, Option(metavar="PORT", min=0, max=65535, help="The port. 0 takes a free one.")
+]
 Data = Annotated[
     Path | None,
     Option(metavar="DIR", envvar="PILOTHOUSE_DATA", help="Where to keep the database."),
@@ -67,7 +70,8 @@ def serve(
         str | None, Option(metavar="URL", help="Its address behind a proxy. It needs accounts.")
     ] = None,
     grpc_port: Annotated[
-        int | None, Option(min=1, max=65535, help="Also take OTLP and agents over gRPC here.")
+        int | None,
+        Option(metavar="PORT", min=1, max=65535, help="Also take OTLP and agents over gRPC here."),
     ] = None,
     price: Annotated[
         list[str] | None,
@@ -158,13 +162,15 @@ def _price(text: str) -> tuple[str, Price]:
 
 
 def _backend(url: str) -> str:
-    parts = urlsplit(url)
-    if parts.scheme not in ("http", "https") or not parts.hostname or "@" in parts.netloc:
-        raise UsageError(
-            "--forward takes a URL such as http://localhost:4318. "
-            "Credentials go in PILOTHOUSE_FORWARD_HEADERS."
-        )
-    return url
+    with suppress(ValueError):  # from a malformed host or port
+        parts = urlsplit(url)
+        reachable = parts.hostname and parts.port != 0
+        if parts.scheme in ("http", "https") and reachable and "@" not in parts.netloc:
+            return url
+    raise UsageError(
+        "--forward takes a URL such as http://localhost:4318. "
+        "Credentials go in PILOTHOUSE_FORWARD_HEADERS."
+    )
 
 
 def _headers(text: str) -> dict[str, str]:

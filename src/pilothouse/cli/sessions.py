@@ -24,7 +24,14 @@ _NEEDS = {"STARTED": 100, "TOKENS": 120, "TOOK": 130, "SPANS": 140}
 
 def sessions(
     search: Annotated[str, typer.Argument(help="Words in names, prompts, replies or errors.")] = "",
-    status: Annotated[list[SessionStatus] | None, typer.Option(help="May be repeated.")] = None,
+    status: Annotated[
+        list[SessionStatus] | None,
+        typer.Option(
+            "--status",
+            metavar="STATUS",
+            help=f"One of: {', '.join(SessionStatus)}. May be repeated.",
+        ),
+    ] = None,
     label: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="May be repeated.")
     ] = None,
@@ -33,7 +40,7 @@ def sessions(
     tool: Annotated[str, typer.Option(help="Only those that called this tool.")] = "",
     since: Annotated[str, typer.Option(metavar="TIME", help="2h (ago), or 2027-03-25.")] = "",
     until: Annotated[str, typer.Option(metavar="TIME", help="Likewise. With no zone, local.")] = "",
-    limit: Annotated[int, typer.Option(min=1, help="The most to list.")] = 20,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="The most to list.")] = 20,
     server: ServerOption = DEFAULT_SERVER,
     as_json: JsonOption = False,
 ) -> None:

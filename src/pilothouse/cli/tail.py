@@ -29,7 +29,7 @@ def tail(
         str, typer.Argument(help="A session's id. Without one, every session's status.")
     ] = "",
     lines: Annotated[
-        int, typer.Option("--lines", "-n", min=0, help="Past lines to show first.")
+        int, typer.Option("--lines", "-n", metavar="N", min=0, help="Past lines to show first.")
     ] = 20,
     until_done: Annotated[
         bool,
@@ -40,7 +40,7 @@ def tail(
     server: ServerOption = DEFAULT_SERVER,
     as_json: JsonOption = False,
 ) -> None:
-    """Follow a session's spans and events as they happen, until Ctrl-C."""
+    """Follow a session's spans and events live, until Ctrl-C."""
     if until_done and not session:
         raise typer.BadParameter("it needs a session's id", param_hint="--until-done")
     with Remote(server) as remote:
@@ -196,10 +196,11 @@ def _print(record: Record) -> None:
         ]
         words = [record["kind"].replace("_", " ") + (":" if any(said) else ""), *said]
     else:
+        cost = terminal.cost(record)
         words = [
             record["id"],
             record["title"] * (record["title"] != record["id"]),
-            terminal.cost(record),
+            cost and f"(cost {cost})",
         ]
     what = record["kind"] if record["type"] == "span" else record["type"]
     clock = f"{datetime.fromtimestamp(record['time_ms'] / 1000):%H:%M:%S}"

@@ -26,7 +26,9 @@ lazy from pilothouse.workers.temporal.executor import require_sdk
 lazy from pilothouse.workers.temporal.worker import work_on
 lazy from pilothouse.workers.worker import offer_of
 
-Slots = Annotated[int, Option(min=1, max=1000, help="How many tasks an agent takes at once.")]
+Slots = Annotated[
+    int, Option(metavar="N", min=1, max=1000, help="How many tasks an agent takes at once.")
+]
 
 
 def worker(

@@ -39,7 +39,7 @@ def export(
     ] = None,
     server: ServerOption = DEFAULT_SERVER,
 ) -> None:
-    """Save a whole session, with its spans, events and controls, as JSON lines."""
+    """Save a session's spans, events and controls as JSON lines."""
     with (
         Remote(server) as remote,
         remote.stream("GET", f"{session_path(session)}/export") as response,
@@ -88,14 +88,15 @@ class _Imported:
 
 
 def import_(
-    paths: Annotated[list[Path], typer.Argument(metavar="FILE...", dir_okay=False)],
+    paths: Annotated[list[Path], typer.Argument(metavar="FILE", dir_okay=False, hidden=True)],
     day_first: DayFirstOption = None,
     server: ServerOption = DEFAULT_SERVER,
     as_json: JsonOption = False,
 ) -> None:
-    """Load exports, OTLP JSON or protobuf, JSONL event logs and session logs.
+    """Load exports, OTLP, JSONL event logs and session logs.
 
-    Every file is read before any is sent. Importing one twice is harmless.
+    OTLP may be JSON or protobuf. Every file is read before any is sent. Importing one twice is
+    harmless.
     """
     with Remote(server) as remote, tempfile.TemporaryFile() as lines, terminal.progress() as bars:
         for path in paths:
