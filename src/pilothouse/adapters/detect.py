@@ -3,6 +3,7 @@
 import inspect
 import logging
 import sys
+import threading
 from annotationlib import Format
 from collections.abc import Iterator
 from functools import partial
@@ -52,14 +53,26 @@ def install_loaded() -> None:
     """Gate each framework that has been imported, or ever is: any agent may call into any."""
     _watcher.start()
     for marker in (_SEAMS.keys() & sys.modules.keys()) - _gated:
+        importers = _watcher.importers(marker)
+        if importers and threading.get_ident() not in importers:
+            continue  # they gate it under their modules' locks, so to join in could deadlock
         try:
             import_module(_SEAMS[marker]).install()
-        except (ImportError, AttributeError, UsageError) as error:
+        except (ImportError, AttributeError, RuntimeError, UsageError) as error:
             # It is tried again, since another thread may only have been halfway through it.
-            _note_ungated(marker, error if isinstance(error, UsageError) else unsupported(error))
+            _note_ungated(marker, _why_ungated(marker, error))
         else:
             _gated.add(marker)
             OUTSIDE.ungated.pop(marker, None)
+
+
+def _why_ungated(marker: str, error: Exception) -> UsageError:
+    if _watcher.importers(marker) - {threading.get_ident()}:
+        return UsageError(
+            "Several threads were importing parts of it at once. Import it before they start, "
+            "without `lazy`."
+        )
+    return error if isinstance(error, UsageError) else unsupported(error)
 
 
 def _note_ungated(marker: str, error: UsageError) -> None:

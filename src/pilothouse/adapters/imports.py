@@ -16,7 +16,8 @@ class ImportWatcher:
 
     def __init__(self, packages: Iterable[str], then: Callable[[], None]) -> None:
         self._prefixes, self._then = tuple(f"{package}." for package in packages), then
-        self._thread = threading.local()
+        #: For each thread that is in such an import: the top-level packages that it has run.
+        self._importing: dict[int, set[str]] = {}
 
     def start(self) -> None:
         if self not in sys.meta_path:
@@ -35,15 +36,26 @@ class ImportWatcher:
         return None
 
     def execute(self, loader: Any, module: ModuleType) -> None:
-        if getattr(self._thread, "importing", False):
+        thread, package = threading.get_ident(), _package(module.__name__)
+        if thread in self._importing:
+            self._importing[thread].add(package)
             loader.exec_module(module)
             return
-        self._thread.importing = True
+        self._importing[thread] = {package}
         try:
             loader.exec_module(module)
             self._then()
         finally:
-            self._thread.importing = False
+            del self._importing[thread]
+
+    def importers(self, name: str) -> set[int]:
+        """The threads that are importing from this module's package, and will call `then`."""
+        package = _package(name)
+        return {thread for thread, run in self._importing.copy().items() if package in run}
+
+
+def _package(name: str) -> str:
+    return name.partition(".")[0]
 
 
 class _Loader:
