@@ -33,6 +33,16 @@ COLOURED = """(token) => {
   return found;
 }"""
 
+# Gathers in `drawn` each text that a canvas is given.
+RECORD_TEXT = """{
+  window.drawn = new Set();
+  const { fillText } = CanvasRenderingContext2D.prototype;
+  CanvasRenderingContext2D.prototype.fillText = function (text, ...place) {
+    drawn.add(text);
+    fillText.call(this, text, ...place);
+  };
+}"""
+
 
 def coloured(page, token):
     return until(lambda: page.evaluate(COLOURED, token))
@@ -73,6 +83,25 @@ def test_a_click_selects_a_bar_and_the_address_keeps_it(page, trip):
     expect(inspector(page).get_by_role("heading", name="find_flights")).to_be_visible()
     expect(steps(page).and_(page.locator("[aria-selected=true]"))).to_contain_text("find_flights")
     assert accessibility_faults(page) == []
+
+
+@pytest.mark.parametrize("message", ["No seats", "LookupError: No seats"])
+def test_an_error_gives_its_type_once(page, server, message):
+    session, attrs = f"typed-{len(message)}", {"error.type": "LookupError"}
+    send(server, [step(session, 1, "find_flights", 0, 1, error=message, attrs=attrs)])
+    page.goto(f"/sessions/{session}")
+    click_colour(page, "bad-fill")
+    expect(inspector(page).get_by_role("heading", name="find_flights")).to_be_visible()
+    expect(inspector(page).locator(".callout")).to_have_text("LookupError No seats")
+
+
+def test_idle_time_covers_no_part_of_a_label_on_the_axis(page, server):
+    """The work stops just after 0:10, so that label would run into the gap."""
+    send(server, [step("lull", 1, "before", 0, 10.05), step("lull", 2, "after", 70, 71)])
+    page.add_init_script(RECORD_TEXT)
+    page.goto("/sessions/lull")
+    until(lambda: page.evaluate("drawn.has('0:08')"))
+    assert "0:10" not in page.evaluate("[...drawn]")
 
 
 def test_the_pointer_hovers_zooms_pans_and_jumps(page, trip):

@@ -121,10 +121,12 @@ function usage({ model, name, tokens, cost_usd, content }: Detail): [string, Rea
 }
 
 function ErrorBox({ failure }: { failure: Schema["Failure"] }) {
+  const prefix = `${failure.type}: `;
+  const message = failure.message.slice(failure.message.startsWith(prefix) ? prefix.length : 0);
   return (
     <div className="callout stack" data-tone="bad">
       <p>
-        <strong className="toned">{failure.type || "Error"}</strong> <Text>{failure.message}</Text>
+        <strong className="toned">{failure.type || "Error"}</strong> <Text>{message}</Text>
       </p>
       {failure.stacktrace && (
         <details className="fold">

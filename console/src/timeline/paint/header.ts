@@ -64,14 +64,16 @@ export function paintHeader(brush: Brush, scene: Scene): void {
 function paintAxis(brush: Brush, scene: Scene): void {
   const { frame } = scene;
   const { step, times } = ticks(frame, TICK_SPACING);
+  const gaps = gapsInView(scene);
   for (const time of times) {
     const x = Math.round(frame.x(time));
     brush.rect("line-strong", x, AXIS - 8, 1, 7);
     const text = offset(time - frame.scale.start, step);
-    if (x + 6 + brush.measure(text, "small") > frame.right) continue;
+    const end = x + 6 + brush.measure(text, "small");
+    if (end > frame.right || gaps.some(([left, right]) => left < end && right > x + 4)) continue;
     brush.text(text, "small", "ink-faint", x + 4, AXIS / 2);
   }
-  for (const [left, right, length] of gapsInView(scene)) {
+  for (const [left, right, length] of gaps) {
     brush.rect("hover", left, 0, right - left, AXIS);
     const title = `${duration(length)} idle`;
     const text = [title, duration(length)].find(
