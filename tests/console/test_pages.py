@@ -134,3 +134,20 @@ def test_the_generated_types_match_the_api():
     command = ["node", "scripts/types.js", "--check"]
     checked = subprocess.run(command, cwd=CONSOLE, env=env, capture_output=True, text=True)
     assert checked.returncode == 0, checked.stderr
+
+
+@pytest.mark.parametrize("font", ["sans", "serif", "mono"])
+def test_a_character_that_no_font_has_is_not_invisible(page, font):
+    """Or a person could approve arguments with more in them than they saw."""
+    page.goto("/settings")
+    heading = page.get_by_role("heading", level=1)
+    show = """async (element, [font, text]) => {
+      Object.assign(element.style, { fontFamily: `var(--${font})`, width: "9em", height: "2em" });
+      element.textContent = text;
+      element.getBoundingClientRect();
+      await document.fonts.ready;
+    }"""
+    heading.evaluate(show, [font, "a"])
+    without = heading.screenshot()
+    heading.evaluate(show, [font, "a \u0378"])  # Unicode leaves it unassigned.
+    assert heading.screenshot() != without
