@@ -104,6 +104,19 @@ def test_idle_time_covers_no_part_of_a_label_on_the_axis(page, server):
     assert "0:10" not in page.evaluate("[...drawn]")
 
 
+def test_enter_goes_to_a_match_even_before_the_search_has_been_drawn(page, trip):
+    page.goto(trip)
+    field = page.get_by_role("searchbox", name="Find a step")
+    field.evaluate("""async (field) => {
+      field.focus();
+      document.execCommand("insertText", false, "hotels");
+      await null;
+      field.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter", bubbles: true }));
+    }""")
+    until(lambda: page.evaluate("location.search.includes('select=')"))
+    expect(inspector(page).get_by_role("heading").first).to_have_text("find_hotels")
+
+
 def test_the_pointer_hovers_zooms_pans_and_jumps(page, trip):
     def failure_starts():
         return min(x for x, _ in coloured(page, "bad-fill"))

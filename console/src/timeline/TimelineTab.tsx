@@ -10,7 +10,7 @@ import {
   ZoomIn,
   ZoomOut,
 } from "lucide-react";
-import { useDeferredValue, useEffect, useEffectEvent, useMemo, useState } from "react";
+import { useDeferredValue, useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
 import { plural } from "@/lib/format";
 import { setParams, useAddress } from "@/lib/router";
 import { useShortcut } from "@/lib/shortcuts";
@@ -56,6 +56,18 @@ function Timeline() {
   const [chart, setChart] = useState<Chart | null>(null);
   const step = useNavigation(layout, overlay);
 
+  // The search lags the typing, and Enter must not step through its earlier matches.
+  const heldStep = useRef<1 | -1 | null>(null);
+  const stepToMatch = (direction: 1 | -1) => {
+    if (wanted === typed.trim()) step(direction);
+    else heldStep.current = direction;
+  };
+  const releaseStep = useEffectEvent(() => {
+    if (heldStep.current) step(heldStep.current);
+    heldStep.current = null;
+  });
+  useEffect(() => releaseStep(), [wanted]);
+
   const extent = extentOf(overlay, layout);
   const reveal = useEffectEvent(() => extent && chart?.reveal(...extent));
   useEffect(() => void reveal(), [chart, overlay.selection]);
@@ -85,7 +97,7 @@ function Timeline() {
           label="Find a step"
           value={typed}
           onChange={(event) => setParams({ find: event.target.value, critical: null })}
-          onKeyDown={(event) => event.key === "Enter" && step(event.shiftKey ? -1 : 1)}
+          onKeyDown={(event) => event.key === "Enter" && stepToMatch(event.shiftKey ? -1 : 1)}
         />
         <Button
           variant="quiet"
