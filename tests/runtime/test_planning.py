@@ -12,6 +12,7 @@ from pilothouse.runtime.planning.asking import find_object
 from pilothouse.testing import ScriptedModel
 from tests.support.mock_model import MockModel
 from tests.support.runs import Rig, plan, statuses
+from tests.support.waiting import eventually
 
 GOALS = '{"goals": [{"summary": "A report exists"}]}'
 
@@ -191,3 +192,25 @@ async def test_a_models_name_is_enough_for_a_local_openai_compatible_server(monk
         outcome = await pilothouse.run(fails_b, "go", model="openai:tiny")
     assert list(statuses(outcome)) == ["a", "c"]
     assert (outcome.session.usage.model_calls, outcome.session.usage.tokens) == (2, 220)
+
+
+@pytest.mark.parametrize("added", ["c", "c:a:b"])
+async def test_a_task_that_restarts_while_the_planner_thinks_is_not_dropped(added):
+    replies, began = [GOALS, tasks("a", "b"), tasks(added)], {}
+
+    async def call_llm(system, prompt, model):
+        if len(replies) == 1:
+            assert prompt.count('"running"') == 2
+            await eventually(lambda: all(t.status == "pending" for t in began["a"].plan.tasks))
+        return replies.pop(0)
+
+    async def agent(task, session, tools):
+        if task.id != "c" and task.id not in began:
+            began[task.id] = session
+            await asyncio.Event().wait()
+
+    rig = Rig(agent, call_llm=call_llm, executor=pilothouse.ParallelDAGExecutor())
+    running = rig.start()
+    await eventually(lambda: len(began) == 2)
+    rig.send("steer", note="Do c too.", interrupt=True)
+    assert statuses(await running) == dict.fromkeys("abc", "completed")

@@ -125,12 +125,13 @@ class Driver(ABC):
         try:
             if not self._worth_revising(cause):
                 return
+            started = revision.started(self.session)
             proposal = await job.planner.refine(self.session, job.agent.available_agents, cause)
             with run.lock:
                 if (
                     proposal
                     and self._worth_revising(cause)
-                    and revision.revise(run, proposal, cause)
+                    and revision.revise(run, proposal, cause, started)
                 ):
                     self._replans += not steer
                     if cause.task_id in self.session.replaced:

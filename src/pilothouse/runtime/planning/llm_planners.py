@@ -12,7 +12,7 @@ from pilothouse.model.session import Session
 from pilothouse.model.text import clean, shorten, to_json
 from pilothouse.runtime.planning.asking import Asker, CallLLM
 from pilothouse.runtime.planning.planners import LiteralGoalDeriver, task_per_goal
-from pilothouse.runtime.planning.revision import merge
+from pilothouse.runtime.planning.revision import merge, started
 
 logger = logging.getLogger("pilothouse")
 
@@ -103,9 +103,11 @@ class LLMPlanner:
             return task_per_goal(session.goals)
 
     async def refine(self, session: Session, agents: Sequence[str], cause: Finding) -> Plan | None:
+        were_started = started(session)
+
         def read(reply: dict[str, Any]) -> Plan:
             plan = _plan(reply, session, agents)
-            _check_revision(plan, session, cause)
+            _check_revision(plan, session, cause, were_started)
             return plan
 
         what = "The operator says" if cause.kind is DriftKind.USER_STEER else "What happened"
@@ -194,8 +196,8 @@ def _plan(reply: dict[str, Any], session: Session, agents: Sequence[str]) -> Pla
     return plan
 
 
-def _check_revision(plan: Plan, session: Session, cause: Finding) -> None:
-    merged, known = merge(session, plan), session.graph.tasks
+def _check_revision(plan: Plan, session: Session, cause: Finding, were_started: set[str]) -> None:
+    merged, known = merge(session, plan, were_started), session.graph.tasks
     pending = {task.id for task in merged.tasks if task.status is TaskStatus.PENDING}
     failed = known.get(cause.task_id)
     if failed and failed.status is TaskStatus.FAILED:

@@ -3,6 +3,7 @@
 A task that stands in for one that needed approval needs it too.
 """
 
+from collections.abc import Set
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -20,10 +21,19 @@ if TYPE_CHECKING:
 _DEAD = (TaskStatus.FAILED, TaskStatus.CANCELLED)
 
 
-def merge(session: Session, proposal: Plan) -> Plan:
-    """The started tasks as they are, then the proposal's others. Raises `InvalidPlan`."""
-    old = session.plan
-    kept = {task.id: task for task in old.tasks if task.status is not TaskStatus.PENDING}
+def started(session: Session) -> set[str]:
+    """The tasks that a planner who is asked now has no say over."""
+    return {task.id for task in session.plan.tasks if task.status is not TaskStatus.PENDING}
+
+
+def merge(session: Session, proposal: Plan, were_started: Set[str]) -> Plan:
+    """The started tasks as they are, then the proposal's others. Raises `InvalidPlan`.
+
+    One of `were_started`, when the planner was asked, may be pending again by its reply: it was
+    interrupted, rewound or approved. The planner did not choose to leave it out, so it is kept.
+    """
+    old, fixed = session.plan, started(session) | were_started
+    kept = {task.id: task for task in old.tasks if task.id in fixed}
     fresh = [
         replace(task, status=TaskStatus.PENDING) for task in proposal.tasks if task.id not in kept
     ]
@@ -46,10 +56,10 @@ def merge(session: Session, proposal: Plan) -> Plan:
     return plan
 
 
-def revise(run: Run, proposal: Plan, cause: Finding) -> bool:
+def revise(run: Run, proposal: Plan, cause: Finding, were_started: Set[str] = frozenset()) -> bool:
     """Adopt a proposal, under the run's lock. False if it would change nothing."""
     session = run.session
-    plan, before = merge(session, proposal), session.graph.tasks
+    plan, before = merge(session, proposal, were_started), session.graph.tasks
     parents: dict[str, set[str]] = {task.id: set() for task in plan.tasks}
     for edge in plan.edges:
         parents[edge.to_task_id].add(edge.from_task_id)
