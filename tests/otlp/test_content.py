@@ -283,3 +283,8 @@ def test_json_nested_past_any_use_stays_text():
     deep = "[" * 900 + "]" * 900
     found = read({Attr.TOOL_ARGUMENTS: deep}, SpanKind.TOOL)
     assert orjson.loads(orjson.dumps(found))["arguments"] == deep
+
+
+def test_in_a_wait_the_agent_asks_and_the_person_answers():
+    wait = read({"input.value": "May I?", "output.value": "Yes."}, SpanKind.HUMAN)
+    assert [message.role for message in (*wait.input, *wait.output)] == ["assistant", "user"]

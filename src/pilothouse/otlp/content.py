@@ -57,8 +57,10 @@ def read(
             content.input = content.input or outer.input
             content.output = content.output or outer.output
             content.guidance = content.guidance or outer.guidance
+    elif kind is SpanKind.HUMAN:
+        _read_other(recorded, content, asks="assistant", answers="user")
     else:
-        _read_other(recorded, content)
+        _read_other(recorded, content, asks="user", answers="assistant")
     if recorded.span.status.code == Status.STATUS_CODE_ERROR:
         content.error = Failure(*failure(Span.FromString(raw)))
     elif kind is SpanKind.TOOL and (logged := recorded.first(("error.message",))):
@@ -146,10 +148,10 @@ def _tool_value(value: Any) -> Any:
     return payload(value)
 
 
-def _read_other(recorded: Recorded, content: Content) -> None:
+def _read_other(recorded: Recorded, content: Content, asks: Role, answers: Role) -> None:
     given, made = _from_events(recorded) if recorded.notes else ([], [])
-    content.input, content.arguments = _words_or_value(recorded.first(dialects.INPUT), "user")
-    content.output, content.result = _words_or_value(recorded.first(dialects.OUTPUT), "assistant")
+    content.input, content.arguments = _words_or_value(recorded.first(dialects.INPUT), asks)
+    content.output, content.result = _words_or_value(recorded.first(dialects.OUTPUT), answers)
     content.input, content.output = content.input or given, content.output or made
 
 
