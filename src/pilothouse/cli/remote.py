@@ -108,5 +108,5 @@ class Remote:
             detail = orjson.loads(response.read())["detail"]
         except orjson.JSONDecodeError, LookupError, TypeError:
             detail = f"{self.address} answered {response.status_code} {response.reason_phrase}."
-        advice = " Set PILOTHOUSE_TOKEN." if response.status_code == 401 else ""
+        advice = " Set PILOTHOUSE_TOKEN to a valid token." if response.status_code == 401 else ""
         return Refused(f"{detail}{advice}")

@@ -10,7 +10,7 @@ from pilothouse.drift import Profile, Step, calibrate
 from pilothouse.drift.calibration import runs_needed
 from pilothouse.ingest.upkeep import steps
 from pilothouse.model.session import SessionStatus
-from pilothouse.model.text import suggestion
+from pilothouse.model.text import counted, suggestion
 from pilothouse.store.dialect import upsert
 from pilothouse.store.errors import Conflict, NotFound
 from pilothouse.store.schema import marks, profiles, sessions, tags, traces
@@ -42,8 +42,8 @@ def learn(store: Store, agent: str, false_alarm_rate: float, *, marked_only: boo
     if profile.bound is None:
         which = "in sessions marked good" if marked_only else "completed, or marked good"
         raise Conflict(
-            f"{agent!r} has {profile.good_runs} good runs ({which}). A false-alarm rate of "
-            f"{100 * false_alarm_rate:g}% takes at least {runs_needed(false_alarm_rate)}."
+            f"{agent!r} has {counted(profile.good_runs, 'good run')} ({which}). A false-alarm "
+            f"rate of {100 * false_alarm_rate:g}% takes at least {runs_needed(false_alarm_rate)}."
         )
     return profile
 

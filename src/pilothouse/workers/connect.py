@@ -31,7 +31,8 @@ async def work_for(
             transport = await asyncio.to_thread(WebSocketTransport, address, token)
         except Disconnected as error:
             if BAD_TOKEN in str(error):
-                raise UsageError(f"{address} refused this worker. Set PILOTHOUSE_TOKEN.") from error
+                advice = "Set PILOTHOUSE_TOKEN to a valid token."
+                raise UsageError(f"{address} refused this worker. {advice}") from error
             news = f"Can't reach {address}: {str(error) or 'nothing listens there'}."
         else:
             tell(f"{offer.name} is on call at {address}.")

@@ -127,5 +127,5 @@ def _record(db: Connection, span: Row[Any], full: bool) -> Record:
 
 def _label_tag(label: str) -> str:
     if ":" not in label and "=" not in label:
-        raise UsageError(f"The label filter {label!r} needs the form name:value.")
+        raise UsageError(f"The label filter {label!r} needs the form name=value.")
     return "label:" + (label.replace("=", ":", 1) if "=" in label.partition(":")[0] else label)
