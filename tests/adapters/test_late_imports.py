@@ -138,3 +138,38 @@ def test_a_framework_that_threads_are_tangled_in_stops_a_run_with_limits_and_say
 
     assert done.stdout.startswith("Approvals and budgets can't be enforced."), done.stderr
     assert "Several threads were importing parts of it at once" in done.stdout
+
+
+BORROWED = """
+import asyncio, sys, threading
+import pilothouse
+
+halfway, called = threading.Event(), threading.Event()
+
+def linger(event, arguments):
+    if event == "import" and arguments[0] == "langgraph.prebuilt.tool_validator":
+        halfway.set()
+        called.wait(30)
+
+def borrow():
+    assert halfway.wait(30)
+    try:
+        from langchain_core.tools import tool
+        return tool("act", description="Act.")(lambda text: "ran").invoke({"text": "a"})
+    finally:
+        called.set()
+
+async def agent(prompt):
+    slow = asyncio.to_thread(__import__, "langgraph.prebuilt")
+    return (await asyncio.gather(slow, asyncio.to_thread(borrow)))[1]
+
+sys.addaudithook(linger)
+outcome = pilothouse.wrap(agent, approve="act").run_sync("Go.")
+print(outcome.output or outcome.reason)
+"""
+
+
+def test_a_framework_is_gated_while_the_one_that_imported_it_is_still_loading():
+    done = subprocess.run([sys.executable, "-c", BORROWED], capture_output=True, text=True)
+
+    assert "ToolRejected: act was not run" in done.stdout, done.stderr

@@ -3,7 +3,6 @@
 import inspect
 import logging
 import sys
-import threading
 from annotationlib import Format
 from collections.abc import Iterator
 from functools import partial
@@ -53,9 +52,8 @@ def install_loaded() -> None:
     """Gate each framework that has been imported, or ever is: any agent may call into any."""
     _watcher.start()
     for marker in (_SEAMS.keys() & sys.modules.keys()) - _gated:
-        importers = _watcher.importers(marker)
-        if importers and threading.get_ident() not in importers:
-            continue  # they gate it under their modules' locks, so to join in could deadlock
+        if _watcher.will_call_later(marker):
+            continue  # it is half made, and to wait for another thread's locks could deadlock
         try:
             import_module(_SEAMS[marker]).install()
         except (ImportError, AttributeError, RuntimeError, UsageError) as error:
@@ -67,7 +65,7 @@ def install_loaded() -> None:
 
 
 def _why_ungated(marker: str, error: Exception) -> UsageError:
-    if _watcher.importers(marker) - {threading.get_ident()}:
+    if _watcher.busy_elsewhere(marker):
         return UsageError(
             "Several threads were importing parts of it at once. Import it before they start, "
             "without `lazy`."

@@ -7,17 +7,20 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+#: Within `then` or one of our own modules, no import leads to `then`.
+_OURS = "pilothouse"
+
 
 class ImportWatcher:
-    """Calls `then` after each import from `packages` that is not within another.
+    """Calls `then` after each import from `packages` that is not within another of its package.
 
     Until the outermost one ends, the modules that `then` needs may be only half made.
     """
 
     def __init__(self, packages: Iterable[str], then: Callable[[], None]) -> None:
         self._prefixes, self._then = tuple(f"{package}." for package in packages), then
-        #: For each thread that is in such an import: the top-level packages that it has run.
-        self._importing: dict[int, set[str]] = {}
+        #: For each thread that is in such an import: the top-level packages, outermost first.
+        self._importing: dict[int, tuple[str, ...]] = {}
 
     def start(self) -> None:
         if self not in sys.meta_path:
@@ -37,21 +40,30 @@ class ImportWatcher:
 
     def execute(self, loader: Any, module: ModuleType) -> None:
         thread, package = threading.get_ident(), _package(module.__name__)
-        if thread in self._importing:
-            self._importing[thread].add(package)
-            loader.exec_module(module)
-            return
-        self._importing[thread] = {package}
+        within = self._importing.get(thread, ())
         try:
+            self._importing[thread] = (*within, package)
             loader.exec_module(module)
-            self._then()
+            if package not in within and _OURS not in within:
+                self._importing[thread] = (*within, package, _OURS)
+                self._then()
         finally:
-            del self._importing[thread]
+            if within:
+                self._importing[thread] = within
+            else:
+                del self._importing[thread]
 
-    def importers(self, name: str) -> set[int]:
-        """The threads that are importing from this module's package, and will call `then`."""
-        package = _package(name)
-        return {thread for thread, run in self._importing.copy().items() if package in run}
+    def will_call_later(self, name: str) -> bool:
+        """Whether this module's package is being imported, by an import that `then` isn't for."""
+        package, importing = _package(name), self._importing.copy()
+        ended = importing.get(threading.get_ident(), ())[-2:] == (package, _OURS)
+        return not ended and any(package in packages for packages in importing.values())
+
+    def busy_elsewhere(self, name: str) -> bool:
+        """Whether another thread is importing from this module's package."""
+        importing = self._importing.copy()
+        importing.pop(threading.get_ident(), None)
+        return any(_package(name) in packages for packages in importing.values())
 
 
 def _package(name: str) -> str:
