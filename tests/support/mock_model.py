@@ -140,7 +140,10 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         model, path = self.server.model, self.path.partition("?")[0]
-        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        size = int(self.headers["Content-Length"])
+        if len(sent := self.rfile.read(size)) < size:
+            return  # The client was killed or cancelled.
+        body = json.loads(sent)
         api = _APIS.get(path.rpartition("/")[2])
         reply = model._answer(as_chat(body) if api is responses else body) if api else 404
         if isinstance(reply, int):
