@@ -231,7 +231,8 @@ def follow_frameworks(page, request):
             print(event)
 
     def check(names):
-        assert completed(page, names["outcome"])["llm_calls"] >= 1
+        # Spans travel apart from events, so they may arrive after the run's end.
+        assert until(lambda: completed(page, names["outcome"])["llm_calls"] >= 1)
         assert names.pop("outcome").output == model.fallback
 
     model = page.enter_context(MockModel())

@@ -142,7 +142,7 @@ class _Handler(BaseHTTPRequestHandler):
         model, path = self.server.model, self.path.partition("?")[0]
         size = int(self.headers["Content-Length"])
         if len(sent := self.rfile.read(size)) < size:
-            return  # The client was killed or cancelled.
+            return None  # The client was killed or cancelled.
         body = json.loads(sent)
         api = _APIS.get(path.rpartition("/")[2])
         reply = model._answer(as_chat(body) if api is responses else body) if api else 404
