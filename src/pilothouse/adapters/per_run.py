@@ -4,20 +4,18 @@ import asyncio
 import time
 from collections.abc import Callable
 from contextlib import ContextDecorator
-from weakref import WeakKeyDictionary
 
 from pilothouse.runtime.execution.attempt import GRACE_SECONDS
 from pilothouse.runtime.gate import Gate, current_gate
-from pilothouse.runtime.owner import Owner
 
 
 def per_run[T](make: Callable[[], T]) -> Callable[[Gate], T]:
-    """Gives each run its own value. That must not refer to the run, or neither is ever freed."""
-    values: WeakKeyDictionary[Owner, T] = WeakKeyDictionary()
+    """Gives each run its own value."""
 
     def of(gate: Gate) -> T:
-        value = values.get(gate.owner)
-        return values.setdefault(gate.owner, make()) if value is None else value
+        kept = gate.owner.kept
+        value: T = kept[of] if of in kept else kept.setdefault(of, make())
+        return value
 
     return of
 

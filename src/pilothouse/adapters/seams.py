@@ -86,9 +86,16 @@ def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | No
                 return stray(original, *args, **kwargs)
             return original(*args, **kwargs)
 
-        async def acall(*args: Any, **kwargs: Any) -> Any:
+        @inspect.markcoroutinefunction
+        def start(*args: Any, **kwargs: Any) -> Any:
+            if current_gate().owner is not OUTSIDE:
+                return wrapper(original, *args, **kwargs)
+            return when_awaited(*args, **kwargs)  # which may be inside a run
+
+        @functools.wraps(original)
+        async def when_awaited(*args: Any, **kwargs: Any) -> Any:
             return await call(*args, **kwargs)
 
-        seam = functools.wraps(original)(acall if inspect.iscoroutinefunction(original) else call)
+        seam = functools.wraps(original)(start if inspect.iscoroutinefunction(original) else call)
         setattr(owner, name, seam if found is original else classmethod(seam))
         _installed.add((owner, name, wrapper))

@@ -43,7 +43,7 @@ class Monitor:
     ) -> None:
         if isinstance(tools, str):
             raise UsageError(f"tools is the string {tools!r}; give a list of names.")
-        self._run = Shared(goal=goal, tools=tools, profile=as_profile(profile), weights=weights)
+        self._run = Shared(goal, tools, as_profile(profile), weights)
         self._detectors = _by_kind(tuple(detectors))
         self._trails: dict[str, Trail] = {}
         self._open: _Open = {}

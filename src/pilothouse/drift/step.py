@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Step:
     """One finished thing that an agent did, or that a user said."""
 
-    agent: str = ""
     #: "tool", "llm", "user" or "handoff".
     kind: str
+    agent: str = ""
     #: The tool, the model, or the agent handed to.
     name: str | None = None
     #: A tool's arguments as JSON. None where the content was not captured.

@@ -50,7 +50,9 @@ def canonical(arguments: str) -> str | bytes | None:
         regular = orjson.dumps(orjson.loads(arguments), option=orjson.OPT_SORT_KEYS)
     except orjson.JSONDecodeError, orjson.JSONEncodeError:
         return None
-    return arguments if _LONG_NUMBER in arguments.encode().translate(_DIGITS_TO_ZERO) else regular
+    given = arguments.encode()
+    inexact = given != regular and _LONG_NUMBER in given.translate(_DIGITS_TO_ZERO)
+    return arguments if inexact else regular
 
 
 class Fingerprints:

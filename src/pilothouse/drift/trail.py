@@ -1,6 +1,5 @@
 """The recent past that detectors read: each step, judged by what it added."""
 
-import re
 from collections import deque
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
@@ -16,7 +15,9 @@ WINDOW = 12
 
 #: Shorter messages, such as "OK" or a class label, repeat for good reasons.
 _MIN_WORDS = 6
-_NOTHING = re.compile(r"\s*(\[\s*\]|no (results?|matches)( found)?\.?)\s*", re.IGNORECASE)
+_NOTHING = {"[]"} | {
+    f"no{what}{found}" for what in ("result", "results", "matches") for found in ("", "found")
+}
 _CHARACTERS_PER_TOKEN = 4
 
 
@@ -152,7 +153,7 @@ class Trail:
         mark.malformed = step.name is None and step.error
         if output is not None:
             mark.result = run.fingerprints.of(output)
-            mark.empty = len(output) < 24 and not step.error and bool(_NOTHING.fullmatch(output))
+            mark.empty = len(output) < 24 and not step.error and _says_nothing(output)
         if arguments is not None:
             regular = canonical(arguments)
             mark.malformed |= regular is None and (step.error or arguments.startswith('{"'))
@@ -259,6 +260,10 @@ class Trail:
         self.waste *= self.run.weights.kept
         if self.waste < 0.25:
             self.wasted.clear()
+
+
+def _says_nothing(output: str) -> bool:
+    return "".join(output.lower().split()).removesuffix(".") in _NOTHING
 
 
 def _is_rewording(before: set[bytes], after: Sequence[bytes]) -> bool:

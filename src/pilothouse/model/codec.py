@@ -1,6 +1,6 @@
 """Goals and plans to and from the messages that events carry."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from pilothouse.model.plan import Goal, Plan, Task, TaskEdge
 from pilothouse.model.text import clean
@@ -12,24 +12,24 @@ def map_from_message[V](fields: Mapping[str, V]) -> dict[str, V]:
     return {key: fields[key] for key in fields} if fields else {}
 
 
-def goal_to_message(goal: Goal) -> pb.Goal:
-    return pb.Goal(
-        id=goal.id,
-        summary=clean(goal.summary),
-        metadata=goal.metadata or None,
-        has_predicate=goal.success_predicate is not None,
-    )
+def write_goals(goals: Iterable[Goal], derived: pb.GoalDerived) -> None:
+    derived.SetInParent()
+    for goal in goals:
+        message = derived.goals.add()
+        message.id, message.summary = goal.id, clean(goal.summary)
+        message.has_predicate = goal.success_predicate is not None
+        if goal.metadata:
+            message.metadata.update(goal.metadata)
 
 
 def goal_from_message(goal: pb.Goal) -> Goal:
     return Goal(goal.id, goal.summary, metadata=map_from_message(goal.metadata))
 
 
-def plan_to_message(plan: Plan) -> pb.Plan:
+def write_plan(plan: Plan, message: pb.Plan) -> None:
     """A task's status is left out: it follows from later events."""
-    message = pb.Plan(
-        id=plan.id, goal_ids=plan.goal_ids, summary=clean(plan.summary), implicit=plan.implicit
-    )
+    message.id, message.summary, message.implicit = plan.id, clean(plan.summary), plan.implicit
+    message.goal_ids.extend(plan.goal_ids)
     for task in plan.tasks:
         message.tasks.add(
             id=task.id,
@@ -43,7 +43,6 @@ def plan_to_message(plan: Plan) -> pb.Plan:
         )
     for before, after in plan.edges:
         message.edges.add(from_task_id=before, to_task_id=after)
-    return message
 
 
 def plan_from_message(plan: pb.Plan) -> Plan:

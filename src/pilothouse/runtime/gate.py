@@ -110,7 +110,7 @@ class Gate:
             self.attempt,
             self.depth,
             input,
-            internal=self.internal,
+            self.internal,
         )
 
     def within(self, call: Call, enclosing: GatedCall) -> Gate:

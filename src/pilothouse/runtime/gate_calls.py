@@ -98,12 +98,8 @@ class GatedCall:
             return
         info, result, owner = self.info, self._result, self.gate.owner
         output, status, message = result.output, _OK, ""
-        if isinstance(error, _STOPS):
-            result.cancelled, status = True, SpanStatus.CANCELLED
-            result.lost = isinstance(error, KeyboardInterrupt)
-        elif error is not None:
-            result.output = message = clean(error if isinstance(error, str) else describe(error))
-            result.failed, status = True, SpanStatus.ERROR
+        if error is not None:
+            status, message = _note_ending(result, error)
         cost = owner.settle(info, result)
         if not owner.trace:
             return
@@ -121,21 +117,20 @@ class GatedCall:
         owner.record(info.span(owner.trace, attributes, start_ns, end_ns, status, message))
 
     def __enter__(self) -> Self:
-        return self.start_sync()._entered()
+        self._previous = self.start_sync().inside.install()
+        return self
 
     async def __aenter__(self) -> Self:
-        return (await self.start())._entered()
+        self._previous = (await self.start()).inside.install()
+        return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._previous.install()
         self.end(error)
 
     async def __aexit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        self.__exit__(kind, error, trace)
-
-    def _entered(self) -> Self:
-        self._previous = self.inside.install()
-        return self
+        self._previous.install()
+        self.end(error)
 
     def _joins(self, outer: GatedCall) -> bool:
         """Whether the enclosing call, which is of the same kind, is this very one."""
@@ -201,16 +196,23 @@ class ModelCall(GatedCall):
         if finish_reason:
             call._result.finish_reason = call.attributes[Attr.FINISH_REASON] = str(finish_reason)
         if input_tokens is not None or output_tokens is not None:
-            counts = input_tokens, output_tokens, cache_read_tokens, cache_write_tokens
-            used = [max(0, int(count)) if count else 0 for count in counts]
-            call._result.tokens = Tokens(*used)
-            call.attributes.update(zip(_TOKEN_KEYS, used, strict=True))
+            used = call._result.tokens = Tokens(_count(input_tokens), _count(output_tokens))
+            if cache_read_tokens or cache_write_tokens:
+                used.cache_read = _count(cache_read_tokens)
+                used.cache_write = _count(cache_write_tokens)
+            call.attributes |= {
+                Attr.INPUT_TOKENS: used.input,
+                Attr.OUTPUT_TOKENS: used.output,
+                Attr.CACHE_READ_TOKENS: used.cache_read,
+                Attr.CACHE_WRITE_TOKENS: used.cache_write,
+            }
 
     def _joins(self, outer: GatedCall) -> bool:
         return True
 
 
-_TOKEN_KEYS = Attr.INPUT_TOKENS, Attr.OUTPUT_TOKENS, Attr.CACHE_READ_TOKENS, Attr.CACHE_WRITE_TOKENS
+def _count(tokens: int | None) -> int:
+    return max(0, int(tokens or 0))
 
 
 class ToolCall(GatedCall):
@@ -257,6 +259,15 @@ class ToolCall(GatedCall):
                 return f"the edit of {name!r} does not fit. {describe(error)}"
         self.info.approved, self.info.input = True, to_json(self.arguments)
         return ""
+
+
+def _note_ending(result: Result, error: BaseException | str) -> tuple[SpanStatus, str]:
+    if isinstance(error, _STOPS):
+        result.cancelled, result.lost = True, isinstance(error, KeyboardInterrupt)
+        return SpanStatus.CANCELLED, ""
+    result.output = clean(error if isinstance(error, str) else describe(error))
+    result.failed = True
+    return SpanStatus.ERROR, result.output
 
 
 def _like(original: object, edit: object) -> object:

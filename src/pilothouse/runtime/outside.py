@@ -27,6 +27,7 @@ class Outside:
         self.active: dict[str, tuple[int, Policy]] = {}
         #: Why a framework that has been imported could not be gated, by its package.
         self.ungated: dict[str, str] = {}
+        self.kept: dict[object, Any] = {}
         self._warned = False
 
     def enter(self, key: str, policy: Policy) -> None:

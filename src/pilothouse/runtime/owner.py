@@ -30,6 +30,8 @@ class Call:
     depth: int = 0
     #: A tool's arguments as a JSON object; otherwise text or JSON. None if not captured.
     input: str | None = None
+    #: The runtime's own work, such as planning: it gets no guidance and feeds no detector.
+    internal: bool = False
     #: The tool itself asks for approval, whatever the run's policy says.
     approval: bool = False
     #: A person has already approved this very call.
@@ -37,8 +39,6 @@ class Call:
     idempotent: bool = False
     #: The same call, seen by a second layer of instrumentation: it is not charged again.
     joined: bool = False
-    #: The runtime's own work, such as planning: it gets no guidance and feeds no detector.
-    internal: bool = False
     #: A tool's arguments as they are, for approval rules. They stay in their own process.
     arguments: Mapping[str, Any] | None = None
     #: The tools that a model call lets its provider run.
@@ -96,6 +96,8 @@ class Result:
 class Owner(Protocol):
     #: Where its spans belong. None if nothing wants them.
     trace: Trace | None
+    #: What adapters keep for as long as the run. It stays in its own process.
+    kept: dict[object, Any]
 
     def admit(self, call: Call) -> Steps[Admission]:
         """Wait out pauses, budgets and approvals. Raises `RunStopped` or `ToolRejected`."""

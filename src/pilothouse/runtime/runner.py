@@ -210,14 +210,8 @@ class Runner:
     async def _conduct(self, run: Run, goals: Sequence[Goal] | GoalDeriver) -> ExecutionOutcome:
         session = run.session
         run.resumable = run.gate.owner is run.calls  # a run within another starts over with it
-        job = Job(
-            run=run,
-            agent=self.agent,
-            traits=self.traits,
-            planner=self.planner,
-            tools=self.reporting_tools,
-            max_task_invocations=self.max_task_invocations,
-        )
+        limit = self.max_task_invocations
+        job = Job(run, self.agent, self.traits, self.planner, self.reporting_tools, limit)
         try:
             outcome = await getattr(self.executor, "conduct", conduct)(job, goals, self.executor)
         finally:

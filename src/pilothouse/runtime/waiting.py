@@ -24,6 +24,11 @@ def promise() -> Future[Any]:
     return future
 
 
+def resolve(waiter: asyncio.Future[None]) -> None:
+    if not waiter.done():
+        waiter.set_result(None)
+
+
 def block[T](steps: Steps[T]) -> T:
     try:
         while True:

@@ -46,7 +46,10 @@ class Wiring:
     @property
     def session_id(self) -> str | None:
         """The one that a sink's client was given, if any."""
-        return next(filter(None, (getattr(sink, "session_id", None) for sink in self.sinks)), None)
+        for sink in self.sinks:
+            if given := getattr(sink, "session_id", None):
+                return str(given)
+        return None
 
     def start(
         self,
@@ -70,14 +73,15 @@ class Wiring:
             if not own_id:
                 session.id, session.guest = host.id, True
         run = self.connect(session)
-        started = pb.RunStarted(
-            input=clean(text),
-            agent=agent,
-            labels={to_text(k): to_text(v) for k, v in labels.items()} if labels else None,
-            budget=self.policy.budget.limits if self.policy.budget else None,
-            unsupported=unsupported or None,
-        )
-        run.begin(started)
+        started = (event := pb.Event()).run_started
+        started.input, started.agent = clean(text), agent
+        for name, value in labels.items() if labels else ():
+            started.labels[to_text(name)] = to_text(value)
+        for feature, why in unsupported.items():
+            started.unsupported[feature] = why
+        if self.policy.budget:
+            started.budget.update(self.policy.budget.limits)
+        run.begin(event)
         return run
 
     def connect(self, session: Session, extra: Sequence[EventSink] = ()) -> Run:
@@ -85,14 +89,13 @@ class Wiring:
         sinks = [*self.sinks, *extra]
         if self.policy.on_waiting:
             sinks.append(OnWaiting(self.policy.on_waiting))
-        channels = (self.control, *(getattr(sink, "control", None) for sink in sinks))
-        run = Run(
-            session,
-            sinks=[self._inline(sink) for sink in sinks],
-            channels=list(dict.fromkeys(c for c in channels if isinstance(c, ControlChannel))),
-            policy=self.policy,
-            steerer=self.steerer,
-        )
+        channels = [self.control] if isinstance(self.control, ControlChannel) else []
+        for sink in sinks:
+            brought = getattr(sink, "control", None)
+            if isinstance(brought, ControlChannel) and brought not in channels:
+                channels.append(brought)
+        inline = [self._inline(sink) for sink in sinks]
+        run = Run(session, inline, channels, self.policy, self.steerer)
         if "ipykernel" in sys.modules and (loop := asyncio._get_running_loop()):
             loop.call_soon(_keep_awake, loop, session.run_id)
         return run

@@ -34,6 +34,7 @@ class RemoteOwner:
         self._waiting: dict[int, Future[Reply | None]] = {}
         #: Why every call is refused from now on.
         self.stopped = ""
+        self.kept: dict[object, Any] = {}
 
     def admit(self, call: Call) -> Steps[Admission]:
         if problem := self._policy.way_round(call):

@@ -74,7 +74,8 @@ def _parse(
     """Gives the fields that are shown, and puts the others in `hidden`."""
     _, keywords = BaseTool._to_args_and_kwargs(tool, input | given, call_id)
     shown = _shown(tool, keywords)
-    hidden.update({name: keywords[name] for name in keywords.keys() - shown.keys()})
+    if len(shown) < len(keywords):
+        hidden.update({name: keywords[name] for name in keywords if name not in shown})
     return shown
 
 

@@ -17,6 +17,7 @@ from langgraph.types import StateSnapshot
 from pilothouse.adapters.langchain.threads import in_own_thread
 from pilothouse.adapters.langgraph import shape
 from pilothouse.adapters.langgraph.checkpoints import saved_thread, thread_id
+from pilothouse.adapters.langgraph.frame import Frame
 from pilothouse.adapters.langgraph.interrupts import resumption
 from pilothouse.adapters.langgraph.shape import Graph
 from pilothouse.adapters.per_run import work_ended
@@ -88,7 +89,8 @@ class _Turn:
         input = self._input(await self._state())
         context = self._session.state.get("context")
         while True:
-            result = await self._invoke(input, self._config, context=context, version="v2")
+            with Frame(self._graph).installed():
+                result = await self._invoke(input, self._config, context=context, version="v2")
             if result.interrupts and not self._thread:
                 raise UsageError("The graph called interrupt(), but has no checkpointer to resume.")
             if result.interrupts:

@@ -73,7 +73,8 @@ async def _astream(
     frame.begin(call and await call.start())
     try:
         stream = original(graph, input, config, **options)
-        async with aclosing(acarried(stream, frame.installed)) as chunks:
+        in_place = call is None and frame is current_frame()
+        async with aclosing(stream if in_place else acarried(stream, frame.installed)) as chunks:
             async for chunk in chunks:
                 yield chunk
     except BaseException as error:

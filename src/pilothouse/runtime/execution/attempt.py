@@ -26,7 +26,7 @@ TIMEOUT_GRACE_SECONDS = 0.5
 _ids = itertools.count(1)
 
 
-@dataclass(slots=True, kw_only=True)
+@dataclass(slots=True)
 class Job:
     """All that an executor needs to work on one run."""
 

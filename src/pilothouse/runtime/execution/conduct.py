@@ -5,14 +5,13 @@ import inspect
 import logging
 from collections.abc import Sequence
 
-from pilothouse.model.codec import goal_to_message, plan_to_message
 from pilothouse.model.errors import RunStopped, StopCause, describe
 from pilothouse.model.plan import Goal, TaskStatus
 from pilothouse.model.session import Session
 from pilothouse.runtime.execution.attempt import GRACE_SECONDS, Job
 from pilothouse.runtime.gate import install_gate
 from pilothouse.runtime.protocols import ExecutionOutcome, Executor, GoalDeriver
-from pilothouse.runtime.waiting import is_interrupt
+from pilothouse.runtime.waiting import is_interrupt, resolve
 
 logger = logging.getLogger("pilothouse")
 
@@ -22,13 +21,13 @@ async def conduct(
 ) -> ExecutionOutcome:
     """Work on a run that has begun, doing whatever its session lacks. It is finished on return."""
     run = job.run
-    over = asyncio.Event()
-    work = job.loop.create_task(_work(job, goals, executor, over))
-    work.add_done_callback(lambda _: over.set())  # if it is cancelled before it starts
-    run.on_stop = lambda: job.loop.call_soon_threadsafe(over.set)
+    over: asyncio.Future[None] = job.loop.create_future()
+    run.on_stop = lambda: job.loop.call_soon_threadsafe(resolve, over)
+    work = None
     try:
         if not run.session.stop_cause:
-            await over.wait()
+            work = asyncio.Task(_work(job, goals, executor, over), loop=job.loop, eager_start=True)
+            await over
     except BaseException:
         run.interrupt()
         raise
@@ -36,13 +35,13 @@ async def conduct(
         try:
             await _wind_down(job, work)
         finally:
-            failure = None if run.session.stop_cause else work.result()
+            failure = work.result() if work and not run.session.stop_cause else None
             run.finish(_output(job), failure, job.result.waiting_for if job.result else "")
     return ExecutionOutcome.of(run.session, job.result.raw if job.result else None)
 
 
 async def _work(
-    job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor, over: asyncio.Event
+    job: Job, source: Sequence[Goal] | GoalDeriver, executor: Executor, over: asyncio.Future[None]
 ) -> RunStopped | None:
     """Gives the verdict, unless the run is stopped."""
     run, session = job.run, job.run.session
@@ -51,15 +50,14 @@ async def _work(
     try:
         if not session.goals:
             goals = await source.derive(session) if hasattr(source, "derive") else list(source)
-            run.emit(goal_derived={"goals": map(goal_to_message, goals)})
-            session.goals = goals  # with their predicates, which no event can hold
+            run.set_goals(goals)
         if not session.plan.tasks:
             plan = await job.planner.generate(session, job.agent.available_agents)
             if plan is None or not plan.tasks:
                 run.stop(cause, "The planner gave no tasks.")
                 return None
             plan.validate()
-            run.emit(plan_submitted={"plan": plan_to_message(plan)})
+            run.set_plan(plan)
         cause = StopCause.ERROR
         await executor.run(job)
         return await _verdict(session)
@@ -73,13 +71,13 @@ async def _work(
         if not isinstance(error, Exception):
             raise
     finally:
-        over.set()  # a turn of the loop sooner than its callback
+        resolve(over)
     return None
 
 
-async def _wind_down(job: Job, work: asyncio.Task[RunStopped | None]) -> None:
+async def _wind_down(job: Job, work: asyncio.Task[RunStopped | None] | None) -> None:
     """Wait until stopped work has really ended, or its grace is over."""
-    if work.cancel():
+    if work and work.cancel():
         await asyncio.wait([work], timeout=GRACE_SECONDS)
     if job.run.attempts:
         job.run.stop(StopCause.ERROR, "The executor returned while tasks were still running.")

@@ -15,6 +15,7 @@ from pilothouse.runtime.execution.attempt import Attempt, Job
 from pilothouse.runtime.ownership.approvals import Answer
 from pilothouse.runtime.planning import revision
 from pilothouse.runtime.steering.channel import Report
+from pilothouse.runtime.waiting import resolve
 
 #: Revisions that the run's own trouble may cause, so that it can't replan for ever.
 MAX_REPLANS = 10
@@ -32,7 +33,7 @@ class Driver(ABC):
             for task in self.session.plan.tasks
             if task.status in (TaskStatus.FAILED, TaskStatus.CANCELLED)
         ]
-        self._woken = asyncio.Event()
+        self._woken: asyncio.Future[None] = job.loop.create_future()
         self._revising = False
         self._replans = 0
 
@@ -48,7 +49,8 @@ class Driver(ABC):
         run.driver = self
         try:
             while not self.session.stop_cause:
-                self._woken.clear()
+                if self._woken.done():
+                    self._woken = self.job.loop.create_future()
                 if run.revisions:
                     await self._revise()
                     continue
@@ -57,16 +59,16 @@ class Driver(ABC):
                     if not (busy or run.held):
                         run.driver = None
                         return
-                await self._woken.wait()
+                await self._woken
         finally:
             run.driver = None
 
     def wake(self) -> None:
         """Have `advance` called again. Safe from any thread."""
         if asyncio._get_running_loop() is self.job.loop:
-            self._woken.set()
+            resolve(self._woken)
         else:
-            self.job.loop.call_soon_threadsafe(self._woken.set)
+            self.job.loop.call_soon_threadsafe(self.wake)
 
     @property
     def may_start(self) -> bool:

@@ -17,14 +17,17 @@ _SUMMARY_LENGTH = 280
 
 
 def start(run: Run, task: Task, agent: str = "") -> None:
-    agent = agent or task.assignee_agent_id or run.session.agent
-    run.emit(task_started={"task_id": task.id, "agent": agent})
+    started = (event := pb.Event()).task_started
+    started.task_id, started.agent = task.id, agent or task.assignee_agent_id or run.session.agent
+    run.publish(event, "task_started")
 
 
 def complete(run: Run, task: Task, output: str) -> None:
-    summary = shorten(output, _SUMMARY_LENGTH)
-    full = output if summary != output else ""
-    run.emit(task_completed={"task_id": task.id, "summary": summary, "output": full})
+    completed = (event := pb.Event()).task_completed
+    completed.task_id, completed.summary = task.id, shorten(output, _SUMMARY_LENGTH)
+    if len(output) > _SUMMARY_LENGTH:
+        completed.output = output
+    run.publish(event, "task_completed")
 
 
 def complete_early(run: Run, task: Task, summary: str, artifacts: Mapping[str, str]) -> None:

@@ -38,6 +38,7 @@ class Calls:
         self.on_agent: Callable[[Call, Result | None], str] | None = None
         #: Receipts of pauses that wait for the calls in flight.
         self.pauses: list[Report] = []
+        self.kept: dict[object, Any] = {}
         self._in_flight = 0
 
     def admit(self, call: Call) -> Steps[Admission]:
@@ -63,8 +64,10 @@ class Calls:
                 wasted = result.failed or result.cancelled or call.attempt in run.refused
                 run.guidance.settle(call, succeeded=not wasted)
             if call.kind is _TOOL:
-                lost = result.lost or (result.cancelled and run.recorder.suspended)
-                run.emit(tool_finished={"call_id": call.id, "lost": lost})
+                finished = (event := pb.Event()).tool_finished
+                finished.call_id = call.id
+                finished.lost = result.lost or (result.cancelled and run.recorder.suspended)
+                run.publish(event, "tool_finished")
             elif call.kind is _LLM:
                 cost = run.meter.model_ended(call, result)
             elif call.kind is _AGENT:
@@ -137,14 +140,10 @@ class Calls:
             arguments = call.input or "{}"
             if admission.edits:
                 arguments = to_json(orjson.loads(arguments) | admission.edits)
-            started = {
-                "call_id": call.id,
-                "tool": call.name,
-                "arguments": arguments,
-                "task_id": call.task_id,
-                "idempotent": call.idempotent,
-            }
-            run.emit(tool_started=started)
+            started = (event := pb.Event()).tool_started
+            started.call_id, started.tool, started.arguments = call.id, call.name, arguments
+            started.task_id, started.idempotent = call.task_id, call.idempotent
+            run.publish(event, "tool_started")
             run.check(call)  # the journal may have refused it
         elif call.kind is _LLM:
             run.meter.model_started()

@@ -64,10 +64,13 @@ class Meter:
             counted = not result.failed and limits.keys() & {Resource.TOKENS, Resource.COST_USD}
             sizes = (len(text or "") for text in (call.input, result.output))
             tokens = Tokens(*(size // _CHARACTERS_PER_TOKEN for size in sizes if counted))
-        used = {"model": call.name, "input_tokens": tokens.input, "output_tokens": tokens.output}
+        used = (event := pb.Event()).usage_recorded
+        used.model, used.input_tokens, used.output_tokens = call.name, tokens.input, tokens.output
         if limits and Resource.COST_USD in limits:
-            used["cost_usd"] = cost = self._prices.cost(call.name, tokens)
-        self._run.emit(usage_recorded=used)
+            cost = self._prices.cost(call.name, tokens)
+        if cost is not None:
+            used.cost_usd = cost
+        self._run.publish(event, "usage_recorded")
         return cost if result.tokens else None
 
     def _used(self, resource: Resource) -> float:

@@ -8,9 +8,9 @@ from contextlib import ExitStack, contextmanager
 from operator import methodcaller
 from typing import Any
 
-from pilothouse.model import reducer
 from pilothouse.model.errors import JournalError
 from pilothouse.model.ids import new_trace_id
+from pilothouse.model.reducer import fold
 from pilothouse.model.session import Session
 from pilothouse.model.spans import SpanRecord, SpanStatus
 from pilothouse.model.v1.events_pb2 import Event
@@ -55,38 +55,37 @@ class Recorder:
         return self._each_journal(claim)
 
     def emit(self, cause_id: str = "", **payload: Any) -> None:
-        """Record one event, given as `payload_name=message`. A finished run records nothing.
-
-        Frequent events give the message as a dict of its fields, which spares building it twice.
-        """
-        session, (kind,) = self.session, payload
+        """Record one event, given as `payload_name=message`. A finished run records nothing."""
         with self.lock:
-            if session.finished:
-                return
-            event = Event(
-                run_id=session.run_id,
-                session_id=session.id,
-                sequence=session.event_count,
-                time_unix_nano=(now := time.time_ns()),
-                cause_id=cause_id or None,
-                **payload,
-            )
-            if self.suspended and kind not in _KEPT_WHEN_SUSPENDED:
-                reducer.fold(session, event, kind, now)
-                return
-            if self._held is not None:
-                session.event_count += 1
-                reducer.fold(session, event, kind, now)
-                self._held.append(event)
-                return
-            failure = self._each_journal(methodcaller("write", event)) if self.journals else None
-            # A success that could not be journalled is not announced.
-            if not (failure and kind == "run_completed"):
-                session.event_count += 1
-                reducer.fold(session, event, kind, now)
-                self._announce(event)
-            if failure:
-                self._on_journal_error(failure)
+            self.publish(Event(cause_id=cause_id, **payload), *payload)
+
+    def publish(self, event: Event, kind: str) -> None:
+        """`emit`, for a caller that holds the lock and has filled in the payload named `kind`.
+
+        The events of every run and call come this way, which takes half the time.
+        """
+        session = self.session
+        if session.finished:
+            return
+        event.run_id, event.session_id = session.run_id, session.id
+        event.sequence = session.event_count
+        event.time_unix_nano = now = time.time_ns()
+        if self.suspended and kind not in _KEPT_WHEN_SUSPENDED:
+            fold(session, event, kind, now)
+            return
+        if self._held is not None:
+            session.event_count += 1
+            fold(session, event, kind, now)
+            self._held.append(event)
+            return
+        failure = self._each_journal(methodcaller("write", event)) if self.journals else None
+        # A success that could not be journalled is not announced.
+        if not (failure and kind == "run_completed"):
+            session.event_count += 1
+            fold(session, event, kind, now)
+            self._announce(event)
+        if failure:
+            self._on_journal_error(failure)
 
     def in_one_commit[T](self, action: Callable[..., T], *arguments: object) -> T:
         """Journal the events of `action` together, before any observer has them.

@@ -8,10 +8,11 @@ from concurrent.futures import Future
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from pilothouse.model.codec import write_goals, write_plan
 from pilothouse.model.control import ControlMessage, ControlState, Decision
 from pilothouse.model.drift import Finding
 from pilothouse.model.errors import JournalError, RunStopped, StopCause
-from pilothouse.model.plan import TERMINAL
+from pilothouse.model.plan import TERMINAL, Goal, Plan
 from pilothouse.model.session import Session
 from pilothouse.model.text import clean
 from pilothouse.model.v1 import events_pb2 as pb
@@ -46,7 +47,6 @@ class Run:
     def __init__(
         self,
         session: Session,
-        *,
         sinks: Sequence[InlineSink],
         channels: Sequence[ControlChannel],
         policy: Policy,
@@ -54,7 +54,8 @@ class Run:
     ) -> None:
         self.session, self.policy, self._channels = session, policy, channels
         self.recorder = Recorder(session, sinks, self._journal_failed)
-        self.lock, self.emit = self.recorder.lock, self.recorder.emit
+        self.lock = self.recorder.lock
+        self.emit, self.publish = self.recorder.emit, self.recorder.publish
         self.approvals = Approvals(self)
         self.guidance = Guidance(self)
         self.meter = Meter(self)
@@ -104,16 +105,16 @@ class Run:
 
     # Beginning and end
 
-    def begin(self, started: pb.RunStarted | None) -> None:
+    def begin(self, started: pb.Event | None) -> None:
         """Start the run or, given None, continue the one that the session holds."""
         trace_id = self.session.trace_id
         with self.lock:
             for channel in self._channels:
                 channel.attach(self)  # before anyone can know of the run, and send to it
             if started:
-                started.trace_id = trace_id
+                started.run_started.trace_id = trace_id
                 failure = self.recorder.claim_journals(self.cleanup)
-                self.emit(run_started=started)
+                self.publish(started, "run_started")
                 if failure:
                     self._journal_failed(failure)
             else:
@@ -129,6 +130,17 @@ class Run:
             self.check_gated()
             for channel in self._channels:
                 channel.deliver_early([self])
+
+    def set_goals(self, goals: list[Goal]) -> None:
+        write_goals(goals, (event := pb.Event()).goal_derived)
+        with self.lock:
+            self.publish(event, "goal_derived")
+            self.session.goals = goals  # with their predicates, which no event can hold
+
+    def set_plan(self, plan: Plan) -> None:
+        write_plan(plan, (event := pb.Event()).plan_submitted.plan)
+        with self.lock:
+            self.publish(event, "plan_submitted")
 
     def stop(self, cause: StopCause, reason: str, *, author: str = "", cause_id: str = "") -> None:
         """Tell all of the run's work to stop. The first cause stands."""
@@ -182,8 +194,9 @@ class Run:
                     self.emit(task_cancelled=moved)
             self._close_root(output, failure)
             if failure is None:
-                completed = {"output": clean(output), "waiting_for": clean(waiting_for)}
-                self.emit(run_completed=completed)
+                completed = (event := pb.Event()).run_completed
+                completed.output, completed.waiting_for = clean(output), clean(waiting_for)
+                self.publish(event, "run_completed")
             if not session.finished:
                 cause = session.stop_cause or (failure.cause if failure else StopCause.ERROR)
                 reason = f"{session.reason or clean(str(failure))} {self._unstopped()}".rstrip()

@@ -7,7 +7,7 @@ from collections.abc import Set
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from pilothouse.model.codec import plan_to_message
+from pilothouse.model.codec import write_plan
 from pilothouse.model.drift import Finding
 from pilothouse.model.errors import InvalidPlan
 from pilothouse.model.plan import SATISFIED, Plan, Task, TaskEdge, TaskStatus
@@ -87,7 +87,6 @@ def revise(run: Run, proposal: Plan, cause: Finding, were_started: Set[str] = fr
     if not (added or removed or changed):
         return False
     revised = pb.PlanRevised(
-        plan=plan_to_message(plan),
         revision_index=session.plan.revision_index + 1,
         reason=clean(cause.detail),
         added=[task.id for task in added],
@@ -97,6 +96,7 @@ def revise(run: Run, proposal: Plan, cause: Finding, were_started: Set[str] = fr
     )
     if run.driver:
         run.driver.approved.difference_update(changed)
+    write_plan(plan, revised.plan)
     run.emit(cause.id, plan_revised=revised)
     return True
 

@@ -15,20 +15,14 @@ lazy from pilothouse.otlp.normal import Text, ToolCall
 _LARGE_PROMPT = 25_000
 #: A longer reply is not parsed into its parts.
 _MAX_REPLY = 100_000
+_KINDS = {kind: kind.value for kind in SpanKind}
 
 
 def step_of(call: Call, result: Result) -> Step:
-    step = Step(
-        agent=call.agent,
-        kind=str(call.kind),
-        name=call.name,
-        input=call.input,
-        output=result.output,
-        error=result.failed,
-        span_id=call.id,
-        finish_reason=result.finish_reason,
-    )
-    if call.kind is SpanKind.LLM:
+    kind = _KINDS[call.kind]
+    step = Step(kind, call.agent, call.name, call.input, result.output, result.failed, call.id)
+    if kind == "llm":
+        step.finish_reason = result.finish_reason
         if tokens := result.tokens:
             step.input_tokens, step.output_tokens = tokens.input, tokens.output
             if tokens.input >= _LARGE_PROMPT and (window := _look_up_window(call.name)).done():

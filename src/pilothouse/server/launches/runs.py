@@ -10,7 +10,6 @@ from typing import Any
 from sqlalchemy import Connection
 
 from pilothouse.ingest.intake import Intake
-from pilothouse.model.codec import goal_to_message, plan_to_message
 from pilothouse.model.errors import PilothouseError, StopCause, UsageError
 from pilothouse.model.plan import ACTIVE, Goal, TaskStatus
 from pilothouse.model.reducer import replay
@@ -176,8 +175,8 @@ class Runs:
             run_id=launch.run_id,
         )
         # With the run's first event, so that no journal holds a run without its work.
-        run.emit(goal_derived=pb.GoalDerived(goals=[goal_to_message(Goal("g1", order.request))]))
-        run.emit(plan_submitted=pb.PlanSubmitted(plan=plan_to_message(plan)))
+        run.set_goals([Goal("g1", order.request)])
+        run.set_plan(plan)
         self._conduct(run, history)
         return run
 
