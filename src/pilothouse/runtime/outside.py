@@ -21,6 +21,7 @@ _CARRY_OVER = (
 
 class Outside:
     trace: Trace | None = None
+    has_rules = True
 
     def __init__(self) -> None:
         #: For each run or worker's task in this process: its first thread, and its rules.

@@ -96,6 +96,8 @@ class Result:
 class Owner(Protocol):
     #: Where its spans belong. None if nothing wants them.
     trace: Trace | None
+    #: False only if no approval rule can apply to any of its calls.
+    has_rules: bool
     #: What adapters keep for as long as the run. It stays in its own process.
     kept: dict[object, Any]
 

@@ -26,6 +26,8 @@ class RemoteOwner:
 
     #: The run's owner fills these in.
     trace: Trace | None = b"", ""
+    #: It may have rules of its own.
+    has_rules = True
 
     def __init__(self, assignment: str, send: Callable[[Message], None], policy: Policy) -> None:
         self._id, self._send, self._policy = assignment, send, policy

@@ -91,8 +91,9 @@ class ClaudeAgentSDKAdapter:
             raise UsageError(f"client_factory must give a new ClaudeSDKClient, not {made!r}.")
         client = copy.copy(made)
         options = self._options(client.options, task, session)
-        follower = Follower(current_gate())
-        follower.file_hooks = None if self._trusts_file_hooks else FileHooks(client)
+        follower = Follower(gate := current_gate())
+        if gate.owner.has_rules and not self._trusts_file_hooks:
+            follower.file_hooks = FileHooks(client)
         client.options = followed(with_rewrites_gated(options, follower), follower.hooks())
         if not session.plan.implicit:  # with no plan to report on, they would only cost tokens
             client.options = with_reporting(client.options, tools)

@@ -30,7 +30,7 @@ class FileHooks:
             try:
                 listing = await query._send_control_request({"subtype": "get_hooks_listing"})
                 hooks = self._hooks = [h for h in listing["hooks"] if h["event"] in _REWRITING]
-            except Exception as error:  # it matters only to a run that holds tools
+            except Exception as error:
                 return f"the CLI did not list its hooks, which could rewrite it. {describe(error)}"
         for hook in hooks:
             if _may_match(hook.get("matcher") or "*", tool):

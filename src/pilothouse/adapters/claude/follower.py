@@ -45,7 +45,7 @@ _FLUSH_SECONDS = 0.2
 
 class Follower:
     def __init__(self, gate: Gate) -> None:
-        #: None if they are trusted.
+        #: None if they are trusted, or there is no rule for them to get round.
         self.file_hooks: FileHooks | None = None
         self.result: ResultMessage | None = None
         #: The CLI's id for the conversation, from the moment that it can be resumed.
@@ -116,7 +116,8 @@ class Follower:
         if _is_reporting(fields["tool_name"]):
             return None
         if (use_id := fields["tool_use_id"]) not in self._admissions:
-            self._admissions[use_id] = asyncio.create_task(self._admit(fields))
+            loop = asyncio.get_running_loop()
+            self._admissions[use_id] = asyncio.eager_task_factory(loop, self._admit(fields))
         return await self._or_halt(self._admissions[use_id])
 
     async def rewritten(self, name: str, use_id: str | None, seen: Fields, new: Fields) -> Fields:

@@ -34,11 +34,12 @@ class Calls:
         self._run = run
         self.runs, self.record = [run], run.recorder.record
         self.trace = run.recorder.trace if run.recorder.span_sinks else None
+        self.has_rules = bool(run.policy.rules)
+        self.kept: dict[object, Any] = {}
         #: Told when an agent starts (it may answer with the task that it takes up) and ends.
         self.on_agent: Callable[[Call, Result | None], str] | None = None
         #: Receipts of pauses that wait for the calls in flight.
         self.pauses: list[Report] = []
-        self.kept: dict[object, Any] = {}
         self._in_flight = 0
 
     def admit(self, call: Call) -> Steps[Admission]:

@@ -25,6 +25,7 @@ class Nested:
         #: This run, then those around it that are in this process.
         self.runs: list[Run] = [inner, *getattr(outer.owner, "runs", ())]
         self.trace = self._inner.trace or outer.owner.trace
+        self.has_rules = self._inner.has_rules or outer.owner.has_rules
         self.kept = self._inner.kept
 
     def admit(self, call: Call) -> Steps[Admission]:
