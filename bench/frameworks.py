@@ -28,7 +28,7 @@ CASES = sorted(path.stem for path in (Path(__file__).parent / "cases").glob("[!_
 #: The target is the larger of these.
 ADDED_MS, ADDED_SHARE = 0.3, 0.1
 #: How long to measure, by the tool calls in a run. Each run of Claude starts a process.
-SECONDS, SECONDS_FOR_CLAUDE = {2: 4, 10: 4, 50: 10}, {2: 25, 10: 45, 50: 90}
+SECONDS, SECONDS_FOR_CLAUDE = {2: 8, 10: 16, 50: 40}, {2: 40, 10: 70, 50: 180}
 
 
 class Spans(SpanSink):
