@@ -6,7 +6,7 @@ manager or, from a pair of hooks, uses `start` and `end`.
 
 from collections.abc import Iterable, Mapping
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pilothouse.model.ids import new_span_id
@@ -38,11 +38,16 @@ class Gate:
     depth: int = 0
     internal: bool = False
     enclosing: GatedCall | None = None
+    assists: str = ""
 
     @property
     def active(self) -> bool:
         """Whether this is inside a run."""
         return self.owner is not OUTSIDE
+
+    def aside(self) -> Gate:
+        """For work that only assists this lane. It takes no note but one for a lane of its own."""
+        return replace(self, assists=self.lane)
 
     def agent(self, name: str, *, input: object = None, kind: str = "") -> AgentCall:
         """An agent's work, in its own lane. `kind` is what its framework calls it."""
@@ -67,6 +72,8 @@ class Gate:
     ) -> ModelCall:
         call = ModelCall(self, model, _captured(input))
         call.info.hosted_tools = tuple(hosted_tools)
+        if type(self.enclosing) is ToolCall:  # a tool's own use of a model is not the agent's turn
+            call.info.aside = self.lane
         call.attributes[Attr.MODEL] = call.info.name
         if provider:
             call.attributes[Attr.PROVIDER] = provider
@@ -111,11 +118,19 @@ class Gate:
             self.depth,
             input,
             self.internal,
+            self.assists,
         )
 
     def within(self, call: Call, enclosing: GatedCall) -> Gate:
         return Gate(
-            self.owner, call.agent, call.task_id, call.attempt, call.depth, call.internal, enclosing
+            self.owner,
+            call.agent,
+            call.task_id,
+            call.attempt,
+            call.depth,
+            call.internal,
+            enclosing,
+            self.assists,
         )
 
     def install(self) -> Gate:

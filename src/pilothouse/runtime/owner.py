@@ -32,6 +32,8 @@ class Call:
     input: str | None = None
     #: The runtime's own work, such as planning: it gets no guidance and feeds no detector.
     internal: bool = False
+    #: The lane that it only assists, as a summariser or a guardrail does, and takes no notes for.
+    aside: str = ""
     #: The tool itself asks for approval, whatever the run's policy says.
     approval: bool = False
     #: A person has already approved this very call.

@@ -82,6 +82,7 @@ class Nested:
             attempt=outer.attempt,
             depth=outer.depth + call.depth,
             internal=outer.internal or call.internal,
+            aside=call.aside or outer.assists,
         )
 
 

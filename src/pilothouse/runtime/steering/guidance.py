@@ -33,6 +33,8 @@ class Note:
     mentions: int | None = None
 
     def suits(self, call: Call) -> bool:
+        if call.aside and self.agent in ("", call.aside):
+            return False
         return (
             self.agent in ("", call.agent)
             and self.attempt in (None, call.attempt)
