@@ -75,8 +75,9 @@ def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | No
         if (owner, name, wrapper) in _installed:
             return
         found = inspect.getattr_static(owner, name, None)
-        original = found.__func__ if isinstance(found, classmethod) else found
-        if not inspect.isfunction(original):
+        # Another library's wrapper may be a descriptor, which works only once it has been got.
+        original = found.__func__ if isinstance(found, classmethod) else getattr(owner, name, None)
+        if isinstance(found, staticmethod) or not inspect.isfunction(original):
             raise _missing(owner, name)
 
         def call(*args: Any, **kwargs: Any) -> Any:
@@ -97,5 +98,5 @@ def intercept(owner: object, name: str, wrapper: Wrapper, *, stray: Wrapper | No
             return await call(*args, **kwargs)
 
         seam = functools.wraps(original)(start if inspect.iscoroutinefunction(original) else call)
-        setattr(owner, name, seam if found is original else classmethod(seam))
+        setattr(owner, name, classmethod(seam) if isinstance(found, classmethod) else seam)
         _installed.add((owner, name, wrapper))
