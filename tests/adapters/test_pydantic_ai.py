@@ -29,6 +29,7 @@ from pydantic_ai import (
     ToolReturnPart,
     UserPromptPart,
     WebSearchTool,
+    direct,
 )
 from pydantic_ai.capabilities import HandleDeferredToolCalls, NativeTool, ProcessHistory
 from pydantic_ai.mcp import MCPToolset
@@ -368,3 +369,45 @@ def test_a_turn_is_kept_as_the_framework_itself_would_keep_it(result):
 
     theirs = ModelMessagesTypeAdapter.dump_json(turn).decode()
     assert load(dump(turn)) == load(theirs)
+
+
+async def test_a_history_that_the_agent_shortened_stays_short(rig):
+    lengths = []
+
+    def summarise(history):
+        lengths.append(len(history))
+        summary = (
+            ModelRequest([UserPromptPart("So far, so good.")]),
+            ModelResponse([TextPart("OK.")]),
+        )
+        return [*summary, history[-1]] if len(history) > 5 else history
+
+    lead = agent(rig, "lead", *["Done."] * 16, capabilities=[ProcessHistory(summarise)])
+    history = []
+    for turn in range(8):
+        history = (await lead.run(f"Turn {turn}.", message_history=history)).all_messages()
+    runner = rig.wrap(lead)
+    for turn in range(8):
+        assert (await runner.run(f"Turn {turn}.", session_id="s")).success
+
+    assert lengths[8:] == lengths[:8] == [1, 3, 5, 7, 5, 7, 5, 7]
+    assert rig.model.requests[-1].text == rig.model.requests[7].text
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+async def test_a_direct_request_is_counted(rig, streamed):
+    async def translate() -> str:
+        asked = [ModelRequest.user_text_prompt("Translate.")]
+        if not streamed:
+            return (await direct.model_request(model(rig), asked)).text
+        async with direct.model_request_stream(model(rig), asked) as stream:
+            async for _ in stream:
+                pass
+        return stream.get().text
+
+    rig.model.script("", "Hallo.")
+    lead = agent(rig, "lead", ToolUse("translate"), "Done.", tools=[translate])
+    usage = (await rig.start(lead)).session.usage
+
+    assert (usage.model_calls, usage.tokens) == (3, 330)
+    assert "Hallo." in rig.model.requests[-1].text

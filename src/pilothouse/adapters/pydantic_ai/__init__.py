@@ -17,7 +17,7 @@ from pydantic_ai.capabilities import ReinjectSystemPrompt
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import FunctionToolset
 
-from pilothouse.adapters.pydantic_ai import messages, models, tools
+from pilothouse.adapters.pydantic_ai import direct, messages, models, tools
 from pilothouse.adapters.pydantic_ai.tools import Approvals, approvals
 from pilothouse.adapters.seams import intercept
 from pilothouse.model.plan import Task
@@ -46,6 +46,7 @@ _invocation: ContextVar[_Invocation | None] = ContextVar("pilothouse_invocation"
 def install() -> None:
     intercept(Agent, "iter", _iter)
     models.install()
+    direct.install()
     tools.install()
 
 
@@ -82,7 +83,8 @@ class PydanticAIAdapter:
         options["infer_name"] = False
         # After an interrupting steer, it goes on from where it was stopped.
         turn = messages.load(session.transcript)
-        options |= _continuing(session, turn, options)
+        history = _history(session, options) + turn
+        options |= _continuing(session, history, options)
         invocation = _Invocation(self.available_agents[0])
         _invocation.set(invocation)  # each attempt has a context of its own
         approvals.set(Approvals())
@@ -90,7 +92,7 @@ class PydanticAIAdapter:
             result = await self._agent.run(None if turn else session.input, **options)
         finally:
             if invocation.run:
-                session.transcript = messages.dump(turn + invocation.run.new_messages())
+                session.transcript = _transcript(session, history, turn, invocation.run)
                 invocation.run = None  # it holds this context, so neither would be freed
         if isinstance(result.output, DeferredToolRequests):
             names = ", ".join(call.tool_name for call in result.output.calls)
@@ -99,17 +101,40 @@ class PydanticAIAdapter:
         return InvocationResult(text=to_text(result.output), raw=result)
 
 
-def _continuing(session: Session, turn: list[Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that put `turn` behind the caller's history or, with none, the session's."""
+def _history(session: Session, given: Mapping[str, Any]) -> list[Any]:
+    """What comes before this turn's transcript: the caller's history or else the session's."""
+    if session.transcript.startswith(messages.WHOLE):
+        return []
     if conversation := given.get("conversation"):
-        return {"conversation": replace(conversation, messages=[*conversation.messages, *turn])}
+        return list(conversation.messages)
     if (history := given.get("message_history")) is not None:
-        return {"message_history": [*history, *turn]}
-    earlier = [message for old in session.history for message in messages.load(old.transcript)]
-    options: dict[str, Any] = {"message_history": earlier + turn}
-    if len(session.history) >= MAX_TURNS:  # the system prompt was in the first, which is gone
+        return list(history)
+    earlier: list[Any] = []
+    for old in reversed(session.history):
+        earlier[:0] = messages.load(old.transcript)
+        if old.transcript.startswith(messages.WHOLE):
+            break
+    return earlier
+
+
+def _continuing(session: Session, history: list[Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that have the agent go on from `history`."""
+    if conversation := given.get("conversation"):
+        return {"conversation": replace(conversation, messages=history.copy())}
+    options: dict[str, Any] = {"message_history": history.copy()}
+    if len(session.history) >= MAX_TURNS and given.get("message_history") is None:
+        # The system prompt was in the first turn, which is gone.
         options["capabilities"] = [ReinjectSystemPrompt(), *(given.get("capabilities") or ())]
     return options
+
+
+def _transcript(
+    session: Session, history: list[Any], turn: list[Any], run: AgentRun[Any, Any]
+) -> str:
+    whole, new = run.all_messages(), run.new_messages()
+    if len(whole) - len(new) < len(history) or session.transcript.startswith(messages.WHOLE):
+        return messages.WHOLE + messages.dump(whole)
+    return messages.dump(turn + new)
 
 
 @asynccontextmanager

@@ -25,20 +25,22 @@ from pydantic_ai.messages import (
     ToolReturnPart,
     UserPromptPart,
 )
-from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.models import ModelRequestParameters
 
 from pilothouse.adapters.wording import INTERRUPTED
 
 type Json = dict[str, Any]
 
+#: Before a transcript that stands for all the earlier ones too, since the agent shortened them.
+WHOLE = "="
 _TEXT_PARTS = {SystemPromptPart, TextPart, ThinkingPart, ToolReturnPart, UserPromptPart}
 
 
-def shown(request: ModelRequestContext) -> list[Json]:
+def shown(history: Sequence[ModelMessage], parameters: ModelRequestParameters) -> list[Json]:
     """A request's conversation, in the form of OpenTelemetry's GenAI conventions."""
-    instructions = request.model_request_parameters.instruction_parts or ()
+    instructions = parameters.instruction_parts or ()
     found: list[Json] = [{"role": "system", "content": part.content} for part in instructions]
-    for message in request.messages:
+    for message in history:
         if message.kind == "response":
             found.append({"role": "assistant", "parts": [*map(_response_part, message.parts)]})
             continue
@@ -109,7 +111,8 @@ def _content(item: Any) -> Json:
 
 
 def load(transcript: str) -> list[ModelMessage]:
-    return ModelMessagesTypeAdapter.validate_json(transcript) if transcript else []
+    text = transcript.removeprefix(WHOLE)
+    return ModelMessagesTypeAdapter.validate_json(text) if text else []
 
 
 def dump(turn: list[ModelMessage]) -> str:

@@ -1,14 +1,14 @@
 """Gates each attempt at a model request, as it stands after every capability has had its say."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import RunContext, _agent_graph
 from pydantic_ai._appended_messages import append_to_history
-from pydantic_ai.messages import ModelRequest, ModelResponse, UserPromptPart
-from pydantic_ai.models import Model, ModelRequestContext
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestContext, ModelRequestParameters
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 from pydantic_ai.native_tools import AbstractNativeTool, MCPServerTool
@@ -34,27 +34,28 @@ def hosted(tools: Iterable[AbstractNativeTool]) -> list[str]:
     return names
 
 
-class _Request:
-    def __init__(self, model: Model, context: ModelRequestContext, run: RunContext[Any]) -> None:
-        self._context, self._run = context, run
+class Request:
+    def __init__(
+        self, model: Model, history: Sequence[ModelMessage], parameters: ModelRequestParameters
+    ) -> None:
         self._notes: list[UserPromptPart] = []
         self._may_fall_back = isinstance(model, FallbackModel)
         while isinstance(model, FallbackModel):
             model = model.models[0]
         self.call = current_gate().model_call(
             model.model_name,
-            input=messages.shown(context),
+            input=messages.shown(history, parameters),
             provider=model.system,
-            hosted_tools=hosted(context.model_request_parameters.native_tools),
+            hosted_tools=hosted(parameters.native_tools),
         )
 
-    def guide(self) -> None:
+    def guide(self, context: ModelRequestContext) -> None:
         # A request that only resumes a suspended response has no room for a note.
-        if isinstance(last := self._context.messages[-1], ModelRequest) and self.call.guidance:
-            earlier = self._context.messages[:-1]
+        if isinstance(last := context.messages[-1], ModelRequest) and self.call.guidance:
+            earlier, parameters = context.messages[:-1], context.model_request_parameters
             self._notes = [UserPromptPart(note) for note in self.call.guidance]
-            self._context.messages = [*earlier, replace(last, parts=[*last.parts, *self._notes])]
-            self.call.info.input = to_json(messages.shown(self._context))
+            context.messages = [*earlier, replace(last, parts=[*last.parts, *self._notes])]
+            self.call.info.input = to_json(messages.shown(context.messages, parameters))
 
     def record(self, response: ModelResponse) -> None:
         call, usage = self.call, response.usage
@@ -73,34 +74,35 @@ class _Request:
             calls_tools=bool(response.tool_calls),
         )
 
-    def keep_notes(self) -> None:
+    def keep_notes(self, run: RunContext[Any]) -> None:
         """They were read, so they go into the history, ahead of the response."""
         if self._notes:
-            run = self._run
             kept = ModelRequest(self._notes, run_id=run.run_id, conversation_id=run.conversation_id)
             append_to_history(run, kept)
 
 
 async def _request(original: Callable[..., Any], model: Model, **how: Any) -> Any:
-    request = _Request(model, how["request_context"], how["run_context"])
+    context = how["request_context"]
+    request = Request(model, context.messages, context.model_request_parameters)
     async with request.call:
-        request.guide()
+        request.guide(context)
         request.record(response := await original(model, **how))
-    request.keep_notes()
+    request.keep_notes(how["run_context"])
     return response
 
 
 @asynccontextmanager
 async def _stream(original: Callable[..., Any], model: Model, **how: Any) -> AsyncGenerator[Any]:
-    request = _Request(model, how["request_context"], how["run_context"])
+    context = how["request_context"]
+    request = Request(model, context.messages, context.model_request_parameters)
     async with request.call as call:
-        request.guide()
+        request.guide(context)
         async with original(_Streaming(model, call), **how) as stream:
             try:
                 yield stream
             finally:
                 request.record(stream.get())
-    request.keep_notes()
+    request.keep_notes(how["run_context"])
 
 
 class _Streaming(WrapperModel):
