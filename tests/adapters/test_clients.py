@@ -379,3 +379,24 @@ async def test_a_stream_can_be_read_after_its_run(is_async, model, watched):
 
     assert "".join(c.choices[0].delta.content or "" for c in await loop.read(stream)) == "ok"
     await settled(loop.client.close())
+
+
+@pytest.mark.parametrize(
+    ("api", "pattern", "asked"),
+    [
+        ("responses", "web_search", {"tools": [{"type": "web_search"}]}),
+        ("responses", "delete_*", {"tools": [{"type": "mcp", "allowed_tools": ["delete_repo"]}]}),
+        ("chat", "web_search", {"web_search_options": {}}),
+        ("messages", "web_fetch", {"tools": [{"type": "web_fetch_20250910", "name": "web_fetch"}]}),
+        ("messages", "drop", {"tools": [{"type": "mcp_toolset", "configs": {"drop": {}}}]}),
+    ],
+)
+async def test_a_providers_tool_that_needs_approval_is_never_offered(
+    model, watched, api, pattern, asked
+):
+    loop = Loop(api, False, model.url)
+    with pytest.raises(RunStopped, match="can't be held"), watched.run(approve=[pattern]):
+        await loop.create(**asked)
+
+    assert model.requests == []
+    loop.client.close()

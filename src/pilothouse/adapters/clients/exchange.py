@@ -12,10 +12,11 @@ from typing import Any, Self
 
 from pilothouse.adapters.clients.apis import APIS, CHAT, DONE, Api, Json
 from pilothouse.adapters.clients.tap import Tap, documents
+from pilothouse.adapters.hosted import hosted_tools
 from pilothouse.adapters.notes import PinnedNotes, as_messages
 from pilothouse.adapters.per_run import per_run
 from pilothouse.model.text import to_json, to_text
-from pilothouse.runtime.gate import Gate, current_gate
+from pilothouse.runtime.gate import Gate, ModelCall, current_gate
 from pilothouse.runtime.outside import OUTSIDE
 
 logger = logging.getLogger("pilothouse")
@@ -58,7 +59,11 @@ class Exchange:
             and str(self._server) not in _no_stream_usage
         )
         model = str(body.get("model") or "unknown")
-        self.call = gate.model_call(model, input=self._shown(), provider=api.provider)
+        # A framework's adapter has answered for these, and may be able to hold some.
+        hosted = () if isinstance(gate.enclosing, ModelCall) else hosted_tools(body)
+        self.call = gate.model_call(
+            model, input=self._shown(), provider=api.provider, hosted_tools=hosted
+        )
 
     @contextmanager
     def sending(self) -> Generator[None]:
