@@ -36,11 +36,14 @@ class JournalError(PilothouseError):
     """A journal can't be written, locked or read."""
 
 
-class ToolRejected(PilothouseError):
+# These two are `RuntimeError`s, which LangGraph does not retry, so a person is not asked again.
+
+
+class ToolRejected(PilothouseError, RuntimeError):
     """The gate refused a tool call, so the tool did not run."""
 
 
-class NoAnswer(PilothouseError):
+class NoAnswer(PilothouseError, RuntimeError):
     """A question for a person was declined, expired, or had nobody to go to."""
 
 

@@ -226,7 +226,10 @@ def _checked_goals(goals: object) -> list[Goal]:
     listed = [goals] if isinstance(goals, Goal) else goals
     if isinstance(listed, Sequence) and listed and all(isinstance(g, Goal) for g in listed):
         return list(listed)
-    raise UsageError(f"run takes a string or a list of Goals, not {type(goals).__name__}.")
+    raise UsageError(
+        f"run takes a string or a list of Goals, not {type(goals).__name__}. For other input, such "
+        "as images, call the agent itself inside `async with runner.watch(title)`."
+    )
 
 
 def check_enforceable(policy: Policy, traits: AgentTraits) -> None:

@@ -1,16 +1,19 @@
 """The less usual ways in which a graph reaches a model."""
 
 import asyncio
+import threading
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
+from langchain.agents.middleware import SummarizationMiddleware, before_model
+from langchain_core.caches import InMemoryCache
 from langchain_core.language_models import LLM
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
-from langgraph.types import RetryPolicy
+from langgraph.types import RetryPolicy, Send
 from pydantic import BaseModel
 
 import pilothouse
@@ -143,3 +146,75 @@ async def test_a_models_own_event_stream(rig, style):
     budget = pilothouse.Budget(model_calls=0, on_limit="stop")
     outcome = await rig.wrap(graph, budget=budget).run("Go.")
     assert (outcome.cause, len(rig.model.requests)) == (pilothouse.StopCause.BUDGET, 1)
+
+
+def has_note(model):
+    return [NOTE in texts(request) for request in model.requests]
+
+
+async def test_a_tools_own_model_leaves_a_steer_for_the_agent(deck):
+    translator = scripted("Hallo.")
+
+    def translate(text):
+        deck.send("steer", note=NOTE)
+        translator.invoke(text)
+
+    model = scripted(use("act", {"text": "Hello."}), "Done.")
+    assert (await deck.wrap(create_agent(model, [act_tool(translate)])).run("Go.")).success
+    assert (has_note(translator), has_note(model)) == ([False], [False, True])
+
+
+@pytest.mark.parametrize("agent", ["", "doer"])
+async def test_a_summariser_leaves_a_steer_for_the_agent(deck, agent):
+    summariser = Model(answer=lambda messages: "So far, so good.")
+    middleware = SummarizationMiddleware(summariser, trigger=("messages", 3), keep=("messages", 2))
+    model = scripted(use("act", {"text": "one"}), "Done.")
+    act = act_tool(lambda text: deck.send("steer", note=NOTE, agent=agent))
+    graph = create_agent(model, [act], middleware=[middleware], name="doer")
+
+    assert (await deck.wrap(graph).run("Go.")).success
+    assert (has_note(summariser), has_note(model)) == ([False], [False, True])
+
+
+async def test_a_hook_of_the_apps_own_leaves_a_steer_for_the_agent(deck):
+    moderator, model = scripted("Safe."), scripted("Done.")
+
+    @before_model
+    def moderate(state, runtime):
+        list(moderator.stream("Is it safe?"))
+
+    deck.send("steer", note=NOTE)
+    assert (await deck.wrap(create_agent(model, middleware=[moderate])).run("Go.")).success
+    assert (has_note(moderator), has_note(model)) == ([False], [True])
+
+
+async def test_a_cached_reply_uses_no_tokens(deck):
+    model = Model(answer=lambda messages: "Hello.", cache=InMemoryCache())
+    graph = deck.wrap(one_node(lambda state: {"messages": model.invoke("Hi.")}))
+
+    assert [(await graph.run("Go.")).session.usage.tokens for _ in range(2)] == [110, 0]
+    assert len(model.requests) == 1
+
+
+async def test_a_retry_policy_does_not_ask_again_about_a_refused_tool(deck):
+    act = act_tool(deck.effects.append)
+    retry = RetryPolicy(initial_interval=0)
+    graph = one_node(lambda state: act.invoke({"text": "pay"}), retry_policy=retry)
+    run = deck.start(graph, approve=["act"])
+    await deck.answer("reject")
+
+    assert "said no" in (await asyncio.wait_for(run, 10)).reason
+    assert (len(deck.payloads("approval_requested")), deck.effects) == (1, [])
+
+
+async def test_many_sync_nodes_can_each_run_a_graph_on_a_loop_of_its_own(deck):
+    inner, all_started = one_node(lambda state: {"messages": "Done."}), threading.Barrier(32)
+
+    def work(state):
+        all_started.wait(20)
+        return asyncio.run(asyncio.wait_for(inner.ainvoke({"messages": []}), 20))
+
+    graph = StateGraph(MessagesState).add_node("work", work)
+    graph.add_conditional_edges(START, lambda state: [Send("work", state)] * 32)
+
+    assert len((await deck.wrap(graph.compile()).ainvoke({"messages": []}))["messages"]) == 32

@@ -8,7 +8,9 @@ from langchain_core.language_models import BaseChatModel, BaseLLM
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.messages.ai import add_ai_message_chunks, add_usage
 from langchain_core.outputs import LLMResult
+from langchain_core.runnables.config import var_child_runnable_config
 
+from pilothouse.adapters.hosted import hosted_tools
 from pilothouse.adapters.langchain.memory import as_messages, memory_of
 from pilothouse.model.text import to_json
 from pilothouse.runtime.gate import current_gate
@@ -16,8 +18,9 @@ from pilothouse.runtime.gate import current_gate
 Model = BaseChatModel | BaseLLM
 
 _ROLES = {"human": "user", "ai": "assistant", "AIMessageChunk": "assistant"}
-#: How the types of the tools that OpenAI and Anthropic run for themselves begin.
-_HOSTED = ("web_", "code_", "file_search", "image_generation", "mcp")
+#: How the names end of the nodes that a prebuilt agent runs around its model's turn.
+_HOOKS = (".before_agent", ".before_model", ".after_model", ".after_agent", "_model_hook")
+_FREE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
 _providers: dict[type, str] = {}
 
 
@@ -27,7 +30,7 @@ class Request:
     def __init__(
         self, model: Model, prompt: list[BaseMessage] | str, options: Mapping[str, Any]
     ) -> None:
-        gate = current_gate()
+        gate = current_gate().aside() if _assists(options) else current_gate()
         self._chat = not isinstance(prompt, str)
         self._history: list[BaseMessage] = (
             [HumanMessage(prompt)] if isinstance(prompt, str) else prompt
@@ -39,7 +42,7 @@ class Request:
             _name(model, options),
             input=_recorded(self._messages),
             provider=_provider(model),
-            hosted_tools=_hosted(options.get("tools") or ()),
+            hosted_tools=hosted_tools(options),
         )
 
     def prompt(self) -> list[BaseMessage] | str:
@@ -77,6 +80,8 @@ class Request:
         reply = replies[0]
         self._memory.replied(self.call.info.agent, self._history, self._notes, reply)
         counts = [usage for one in replies if (usage := getattr(one, "usage_metadata", None))]
+        # A reply from LangChain's cache keeps the usage that it first had, at no cost.
+        counts = [_FREE if usage.get("total_cost") == 0 else usage for usage in counts]
         used: Mapping[str, Any] = reduce(add_usage, counts) if counts else {}
         cached = used.get("input_token_details") or {}
         about = reply.response_metadata
@@ -106,12 +111,11 @@ def _provider(model: Model) -> str:
     return _providers[type(model)]
 
 
-def _hosted(tools: Sequence[object]) -> list[str]:
-    return [
-        tool.get("name") or tool["type"]
-        for tool in tools
-        if isinstance(tool, dict) and str(tool.get("type")).startswith(_HOSTED)
-    ]
+def _assists(options: Mapping[str, Any]) -> bool:
+    """Whether it is a middleware's own request, such as for a summary."""
+    around = (var_child_runnable_config.get() or {}).get("metadata") or {}
+    marked = "lc_internal_call" in (options.get("metadata") or ())
+    return marked or around.get("langgraph_node", "").endswith(_HOOKS)
 
 
 def _recorded(messages: Sequence[BaseMessage]) -> list[dict[str, Any]]:
