@@ -337,7 +337,7 @@ async def test_an_old_session_comes_back_as_text(agent, model, monkeypatch):
     said = [message["content"] for message in model.requests[-1].messages]
     assert said == ["I am Ann.", "Hello Ann.", "Who am I?"]
     service = rig.runner.agent.runner.session_service
-    assert len((await service.list_sessions(app_name="lead", user_id="user")).sessions) == 1
+    assert len((await service.list_sessions(app_name="lead")).sessions) == 1
 
 
 async def test_a_failed_step_that_the_tree_reports_fails_the_run(agent):

@@ -1,7 +1,6 @@
 """Invokes an ADK tree once for a run, and lends its model to the planner."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import aclosing
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.apps import App
@@ -93,17 +92,14 @@ class ADKAdapter:
         caller = session.state.get(CALLER)
         invocation = Invocation(session, offered, nested=bool(caller and caller.nested))
         current_invocation.set(invocation)
-        if caller:
-            events = caller.events()
-        else:
-            events = self._conversations.invoke(task_prompt(task, session), session, invocation)
         answer = content.Answer()
-        async with aclosing(events):
-            async for event in events:
-                answer.read(event)
+        if caller:
+            await answer.read_all(caller.events())
+        else:
+            words = task_prompt(task, session)
+            await self._conversations.invoke(words, session, invocation, answer)
         raw = self._typed(answer.value, answer.author)
-        waiting_for = answer.waiting_for if caller else ""
-        text = to_text(answer.value)
+        text, waiting_for = to_text(answer.value), answer.waiting_for
         return InvocationResult(task.id, text, error=answer.error, raw=raw, waiting_for=waiting_for)
 
     def _typed(self, answer: object, author: str) -> object:

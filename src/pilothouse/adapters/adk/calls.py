@@ -4,6 +4,9 @@ from collections.abc import AsyncGenerator, Callable
 from contextvars import ContextVar
 from typing import Any
 
+from google.adk.agents import InvocationContext
+from google.adk.events import Event
+from google.adk.flows.llm_flows.tools import _caller
 from google.adk.models.base_llm import BaseLlm
 from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
@@ -101,7 +104,7 @@ async def tool_call(
                 tool, args=to_run_with(arguments), tool_context=tool_context, **kw
             )
             call.record(result)
-            if _is_failure(result):
+            if content.is_failure(result):
                 call.end(to_json(result))
             return result
     except ToolRejected as error:
@@ -110,11 +113,20 @@ async def tool_call(
         _tool_in_hand.reset(token)
 
 
-def _is_failure(result: object) -> bool:
-    """An exception ends an ADK run, so tools report failure in what they return."""
-    return isinstance(result, dict) and bool(
-        result.get("error") or result.get("isError") or result.get("status") == "error"
-    )
+def around_callbacks(
+    original: Method, context: InvocationContext, call: Any, *args: Any, **kw: Any
+) -> Any:
+    """An app's tool callbacks and plugins were written for its own tools, so reports skip them."""
+    if isinstance(call.tool, Reporter):
+        return _report(call.tool, call.function_args, call.tool_context, context)
+    return original(context, call, *args, **kw)
+
+
+async def _report(
+    tool: Reporter, args: dict[str, Any], tool_context: ToolContext, context: InvocationContext
+) -> Event:
+    result = await tool.run_async(args=args, tool_context=tool_context)
+    return _caller._build_response_event(tool, result, tool_context, context)
 
 
 def _only_names_a_task(tool: BaseTool) -> bool:

@@ -3,7 +3,8 @@
 What is read at every call is read from `__dict__`, since pydantic's attributes are slow.
 """
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,6 +19,7 @@ from pilothouse.runtime.gate import ModelCall
 type Message = dict[str, Any]
 
 _ROLES: dict[str | None, str] = {"model": "assistant"}
+_NOTHING: tuple[object, ...] = ({}, {"result": None}, {"result": ""})
 
 
 def user_says(text: str) -> types.Content:
@@ -44,8 +46,9 @@ def answer_in(event: Event) -> object:
     if last["function_call"]:
         return None
     if result := last["function_response"]:
-        # A tool can ask not to be summarised.
-        return result.response if event.actions.skip_summarization else None
+        # A tool can ask not to be summarised. One that gives nothing, like `exit_loop`, just ends.
+        answers = event.actions.skip_summarization and result.response not in _NOTHING
+        return result.response if answers else None
     return (event.is_final_response() and text_of(said)) or None
 
 
@@ -58,6 +61,8 @@ class Answer:
     error: str | None = None
     #: What it has asked of its app, and has no reply to, by call id.
     requests: dict[str | None, types.FunctionCall] = field(default_factory=dict)
+    #: For a long-running call that was refused or did not start, no reply will come.
+    _failed: dict[str | None, bool] = field(default_factory=dict)
 
     def read(self, event: Event) -> None:
         if (value := answer_in(event)) is not None:
@@ -66,10 +71,25 @@ class Answer:
             self.error = error_in(event)
         if waiting := event.long_running_tool_ids:
             self.requests |= {c.id: c for c in event.get_function_calls() if c.id in waiting}
+        if self.requests:
+            self._failed |= {r.id: is_failure(r.response) for r in event.get_function_responses()}
+
+    async def read_all(self, events: AsyncGenerator[Event]) -> None:
+        async with aclosing(events):
+            async for event in events:
+                self.read(event)
 
     @property
     def waiting_for(self) -> str:
-        return "\n".join(f"{c.name} {to_json(c.args)}" for c in self.requests.values())
+        calls = [call for key, call in self.requests.items() if not self._failed.get(key)]
+        return "\n".join(f"{call.name} {to_json(call.args)}" for call in calls)
+
+
+def is_failure(result: object) -> bool:
+    """An exception ends an ADK run, so tools report failure in what they return."""
+    return isinstance(result, dict) and bool(
+        result.get("error") or result.get("isError") or result.get("status") == "error"
+    )
 
 
 def error_in(response: LlmResponse) -> str | None:

@@ -2,10 +2,11 @@
 
 from collections import OrderedDict
 from collections.abc import Collection
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import Any
 
 from google.adk.errors.already_exists_error import AlreadyExistsError
+from google.adk.errors.input_validation_error import InputValidationError
 from google.adk.events import Event
 from google.adk.flows.llm_flows import functions
 from google.adk.runners import Runner as ADKRunner
@@ -13,7 +14,6 @@ from google.genai import types
 
 from pilothouse.adapters.adk.briefing import Invocation
 from pilothouse.adapters.adk.content import Answer, user_says
-from pilothouse.adapters.adk.relay import Events
 from pilothouse.model.errors import UsageError
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_json
@@ -21,6 +21,10 @@ from pilothouse.runtime.gated import ask_human
 
 #: How many sessions a runner of ours keeps whole. An older one comes back as its turns' text.
 MAX_SESSIONS = 1000
+#: The user of the sessions that `adk web` makes.
+_ADK_USER = "user"
+#: With its id, the user of a session that has none. ADK shares state, files and memory by user.
+_OWN_USER = "session-"
 
 
 class Conversations:
@@ -30,14 +34,15 @@ class Conversations:
         #: The sessions that may be dropped, by user and id, least recently used first.
         self._idle: OrderedDict[tuple[str, str], bool] = OrderedDict()
 
-    async def invoke(self, words: str, session: Session, invocation: Invocation) -> Events:
-        """The tree's events, through to its answer. What it asks of its app goes to a person."""
-        user_id = session.state.get("user_id", "user")
+    async def invoke(
+        self, words: str, session: Session, invocation: Invocation, answer: Answer
+    ) -> None:
+        """Read the tree's events into `answer`. What it asks of a person goes to the operator."""
+        user_id = session.state.get("user_id") or await self._user_of(session.conversation_id)
         message, state_delta = user_says(words), session.state.get("state_delta")
         await self._open(session, user_id)
         try:
             while True:
-                answer = Answer()
                 events = self._runner.run_async(
                     user_id=user_id,
                     session_id=session.conversation_id,
@@ -45,18 +50,13 @@ class Conversations:
                     state_delta=state_delta,
                     run_config=session.state.get("run_config"),
                 )
-                async with aclosing(events):
-                    async for event in events:
-                        if event.long_running_tool_ids:
-                            answer.read(event)
-                        yield event
-                parts = [
-                    types.Part(
-                        function_response=types.FunctionResponse(id=key, name=c.name, response=a)
-                    )
-                    for key, c in answer.requests.items()
-                    if (a := await _answer(c, invocation, self._tool_nodes))
-                ]
+                await answer.read_all(events)
+                parts = []
+                for key, call in list(answer.requests.items()):
+                    if reply := await _answer(call, invocation, self._tool_nodes):
+                        del answer.requests[key]
+                        response = types.FunctionResponse(id=key, name=call.name, response=reply)
+                        parts.append(types.Part(function_response=response))
                 if not parts:
                     return
                 message, state_delta = types.Content(role="user", parts=parts), None
@@ -65,6 +65,12 @@ class Conversations:
 
     def _ids(self, user_id: str, session_id: str) -> dict[str, Any]:
         return {"app_name": self._runner.app_name, "user_id": user_id, "session_id": session_id}
+
+    async def _user_of(self, session_id: str) -> str:
+        """With no user named, a session is its own, unless the caller's service says otherwise."""
+        ids = self._ids(_ADK_USER, session_id)
+        known = not self._bounded and await self._runner.session_service.get_session(**ids)
+        return _ADK_USER if known else _OWN_USER + session_id
 
     async def _open(self, session: Session, user_id: str) -> None:
         service, key = self._runner.session_service, (user_id, session.conversation_id)
@@ -83,7 +89,19 @@ class Conversations:
             self._idle[user_id, session_id] = True
         if len(self._idle) > MAX_SESSIONS:
             oldest, _ = self._idle.popitem(last=False)
-            await self._runner.session_service.delete_session(**self._ids(*oldest))
+            await self._drop(*oldest)
+
+    async def _drop(self, user_id: str, session_id: str) -> None:
+        runner: Any = self._runner  # ours, so its services are those in memory
+        ids = self._ids(user_id, session_id)
+        await runner.session_service.delete_session(**ids)
+        if user_id == _OWN_USER + session_id:
+            # ADK has no call that forgets a user.
+            runner.session_service.user_state.get(runner.app_name, {}).pop(user_id, None)
+            runner.memory_service._session_events.pop((runner.app_name, user_id), None)
+            with suppress(InputValidationError):  # nothing can be saved under such an id
+                for name in await runner.artifact_service.list_artifact_keys(**ids):
+                    await runner.artifact_service.delete_artifact(**ids, filename=name)
 
 
 async def _answer(

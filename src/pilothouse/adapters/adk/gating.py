@@ -12,6 +12,7 @@ from typing import Any
 
 from google.adk.agents import BaseAgent, Context, InvocationContext, LlmAgent
 from google.adk.events import Event
+from google.adk.flows.llm_flows.tools import _caller
 from google.adk.models.base_llm import BaseLlm
 from google.adk.tools.base_tool import BaseTool
 from google.adk.workflow import BaseNode, Workflow
@@ -39,9 +40,11 @@ def install() -> None:
     """Outside a run, every method still does just what it did."""
     rely_on(BaseLlm, "generate_content_async")
     rely_on(BaseTool, "run_async", "_get_declaration")
+    rely_on(_caller, "_build_response_event")
     arguments.check_seams()
     intercept(BaseNode, "run", _node, stray=_stray_node)
     intercept(BaseAgent, "run_async", _agent)
+    intercept(_caller, "_execute_single_prepared_call", calls.around_callbacks)
     _intercept_family(BaseLlm, "generate_content_async", calls.model_call, noticed)
     _intercept_family(BaseTool, "run_async", calls.tool_call, calls.tool_call)
 
