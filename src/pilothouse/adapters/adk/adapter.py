@@ -1,30 +1,30 @@
 """Invokes an ADK tree once for a run, and lends its model to the planner."""
 
 from collections.abc import Iterator, Sequence
+from typing import Unpack
 
 from google.adk.agents import BaseAgent, LlmAgent
 from google.adk.apps import App
-from google.adk.models.base_llm import BaseLlm
-from google.adk.models.llm_request import LlmRequest
 from google.adk.runners import InMemoryRunner
 from google.adk.runners import Runner as ADKRunner
 from google.adk.tools.base_toolset import BaseToolset
 from google.adk.workflow import BaseNode, Workflow
-from google.genai import types
 from pydantic import BaseModel
 
 from pilothouse.adapters.adk import content, plugin
 from pilothouse.adapters.adk.briefing import Invocation, current_invocation, reporters
 from pilothouse.adapters.adk.conversation import Conversations
+from pilothouse.adapters.adk.guards import first_reader, guard_among
+from pilothouse.adapters.adk.planning import BorrowedModel
 from pilothouse.adapters.adk.wrapped import CALLER, WrappedAgent
 from pilothouse.adapters.prompt import task_prompt
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_text
-from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
+from pilothouse.runtime.runner import RunnerOptions
 
 _BUILT_IN = {
     "EnterpriseWebSearchTool",
@@ -73,14 +73,14 @@ class ADKAdapter:
             tool_names=_tool_names(nodes),
             hosted_tools=set(_hosted_tools(nodes)),
         )
-        thinkers = [node for node in nodes if isinstance(node, LlmAgent)]
-        self._lender = min(thinkers, key=lambda agent: not agent.model, default=None)
-        model = self._lender.model if self._lender else ""
-        self.model_name = model.model if isinstance(model, BaseLlm) else model
-        self.call_llm = self._call_llm if self._lender else None
+        self._nodes, self._reader = nodes, first_reader(self.tree)
 
-    def runner_type(self, adapter: ADKAdapter, **options: object) -> WrappedAgent:
-        wrapped = WrappedAgent.around(adapter, **options)  # type: ignore[arg-type]
+    def runner_type(self, adapter: ADKAdapter, **options: Unpack[RunnerOptions]) -> WrappedAgent:
+        thinkers = (node for node in self._nodes if isinstance(node, LlmAgent))
+        if not options.get("planner") and (lender := self._reader or next(thinkers, None)):
+            options["planner"] = borrowed = BorrowedModel(lender, self._guard_of)
+            options["goal_deriver"] = options.get("goal_deriver") or borrowed
+        wrapped = WrappedAgent.around(adapter, **options)
         if telemetry := plugin.plugin_of(self.runner):
             telemetry.join(wrapped.sinks)
         return wrapped
@@ -90,7 +90,8 @@ class ADKAdapter:
     ) -> InvocationResult:
         offered = reporters(tuple([tool.name for tool in tools])) if self._reporting else None
         caller = session.state.get(CALLER)
-        invocation = Invocation(session, offered, nested=bool(caller and caller.nested))
+        nested, guarded = bool(caller and caller.nested), bool(self._guard_of(session))
+        invocation = Invocation(session, offered, nested=nested, guarded=guarded)
         current_invocation.set(invocation)
         answer = content.Answer()
         if caller:
@@ -112,18 +113,15 @@ class ADKAdapter:
                 pass
         return answer
 
-    async def _call_llm(self, system_prompt: str, user_prompt: str, model: str) -> str:
-        assert self._lender
-        llm = self._lender.canonical_model
-        request = LlmRequest(
-            model=llm.model,
-            contents=[content.user_says(user_prompt)],
-            config=types.GenerateContentConfig(system_instruction=system_prompt),
-        )
-        async with current_gate().model_call(llm.model) as call:
-            responses = [response async for response in llm.generate_content_async(request)]
-            content.record(call, responses)
-        return "".join(content.text_of(r.content) for r in responses if not r.partial)
+    def _guard_of(self, session: Session) -> str:
+        """What may stand between a run's words and a model. An app's plugins come with the run."""
+        caller = session.state.get(CALLER)
+        if caller and caller.nested:
+            return "the agents around it"
+        if not self._reader:
+            return f"the code at the start of {self.tree.name}"
+        plugins = caller.plugins if caller else self.runner.plugin_manager.plugins
+        return guard_among(self._nodes, plugins)
 
 
 def _walk(node: BaseNode, seen: set[int]) -> Iterator[BaseNode]:

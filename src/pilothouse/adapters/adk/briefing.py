@@ -5,7 +5,7 @@ An agent with a reply schema or a built-in tool gets no reporting tools.
 
 from collections.abc import Awaitable, Sequence
 from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any
 
@@ -18,6 +18,7 @@ from google.genai import types
 
 from pilothouse.adapters.adk.content import text_of, user_says
 from pilothouse.adapters.wording import context_block
+from pilothouse.model.graph import TaskGraph
 from pilothouse.model.session import Session
 from pilothouse.runtime.gate import Gate, GatedCall, current_gate, install_gate
 from pilothouse.runtime.reporting import BY_NAME
@@ -66,6 +67,8 @@ class Invocation:
     reporters: Reporters | None = None
     #: The tree is running within another's invocation, which a stop must not abort.
     nested: bool = False
+    #: The app may check or change the user's words, which it does before a request is briefed.
+    guarded: bool = False
     #: Steers that were for no agent in particular, and that one has read.
     steers: list[str] = field(default_factory=list)
     #: For an agent that is about to take over, where the one that handed over stood.
@@ -92,7 +95,8 @@ class Turn:
         if session:
             # It changes only with the plan, so that a provider's prompt cache holds.
             if self._block[0] != session.plan.revision_index:
-                block = context_block(session, self.call.info.task_id)
+                shown = _without_input(session) if self.invocation.guarded else session
+                block = context_block(shown, self.call.info.task_id)
                 self._block = session.plan.revision_index, block
             lines += filter(None, self._block[1:])
         if notes := self.invocation.steers + self.notes:
@@ -139,6 +143,18 @@ async def step[T](work: Awaitable[T], gate: Gate, turn: Turn | None) -> T:
         install_gate(outer_gate)
         if turn is not outer_turn:
             current_turn.set(outer_turn)
+
+
+def _without_input(session: Session) -> Session:
+    """Where no model has planned, the goal and its task are the user's very words."""
+    words, instead = session.input, "What the user asked for"
+    goals = [replace(g, summary=instead) if g.summary == words else g for g in session.goals]
+    tasks = [
+        replace(task, title=instead, description="") if task.description == words else task
+        for task in session.plan.tasks
+    ]
+    plan = replace(session.plan, tasks=tasks)
+    return replace(session, goals=goals, plan=plan, graph=TaskGraph(plan))
 
 
 def _takes_tools(config: types.GenerateContentConfig) -> bool:

@@ -2,14 +2,15 @@
 
 import asyncio
 import copy
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
 from google.adk.agents import BaseAgent, Context, InvocationContext
-from google.adk.plugins import PluginManager
+from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.runners import Runner as ADKRunner
 from google.adk.workflow import BaseNode
+from google.adk.workflow.utils._workflow_graph_utils import build_node
 from google.genai import types
 from pydantic import PrivateAttr
 
@@ -101,33 +102,28 @@ class WrappedAgent(BaseAgent):
             options.update(new_message=again, state_delta=None, invocation_id=None)
             return events
 
-        return self._stream(relay, source, message, options["session_id"])
+        caller = Caller(lambda: relay.forward(source), plugins=plugins)
+        return self._stream(relay, caller, message, options["session_id"])
 
     def _run_as_node(self, *, ctx: Context, node_input: Any) -> Events:
         if self.parent_agent:
             return self.run_async(ctx.get_invocation_context())
-        tree = self._adapter.tree
+        tree = build_node(self._adapter.tree)  # a workflow's agent reads its input, not the history
         return self._within(
             ctx.get_invocation_context(), lambda: tree.run(ctx=ctx, node_input=node_input)
         )
 
     def _within(self, context: InvocationContext, source: Callable[[], Events]) -> Events:
         relay = Relay(self.name)
-        return self._stream(
-            relay, lambda _: source(), context.user_content, context.session.id, nested=True
-        )
+        caller = Caller(lambda: relay.forward(lambda _: source()), nested=True)
+        return self._stream(relay, caller, context.user_content, context.session.id)
 
     def _stream(
-        self,
-        relay: Relay,
-        source: Callable[[asyncio.Event], Events],
-        message: types.Content | None,
-        session_id: str,
-        nested: bool = False,
+        self, relay: Relay, caller: Caller, message: types.Content | None, session_id: str
     ) -> Events:
         async def run() -> Session:
-            caller: dict[str, Any] = {CALLER: Caller(lambda: relay.forward(source), nested)}
-            outcome = await self._runner.run(words_of(message), session_id=session_id, **caller)
+            options: dict[str, Any] = {CALLER: caller}
+            outcome = await self._runner.run(words_of(message), session_id=session_id, **options)
             return outcome.session
 
         return relay.stream(run)
@@ -145,7 +141,8 @@ class Caller:
 
     events: Callable[[], Events]
     #: The tree is running in an invocation that is not its own.
-    nested: bool
+    nested: bool = False
+    plugins: Sequence[BasePlugin] = ()
 
 
 def words_of(message: types.Content | None) -> str:
