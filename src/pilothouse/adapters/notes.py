@@ -31,7 +31,7 @@ class PinnedNotes:
     def pin(self, history: Sequence[Any], notes: Sequence[str]) -> None:
         """A model has read `notes` at the end of `history`."""
         if notes and history:
-            self._pins.append(_Pin(len(history) - 1, _gist(history[-1]), notes))
+            self._pins.append(_Pin(len(history) - 1, gist(history[-1]), notes))
 
     def restored(self, history: Sequence[Any]) -> list[Any]:
         """A copy of `history` with its notes. One whose place is gone is left out."""
@@ -48,14 +48,14 @@ class PinnedNotes:
 def _place(pin: _Pin, history: Sequence[Any]) -> int:
     """Trimming a history moves its messages towards the front."""
     earlier = range(min(pin.index, len(history) - 1), -1, -1)
-    return next((index for index in earlier if _gist(history[index]) == pin.anchor), -1)
+    return next((index for index in earlier if gist(history[index]) == pin.anchor), -1)
 
 
-def _gist(value: object) -> str:
+def gist(value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, list | tuple):
-        return "".join(map(_gist, value))
+        return "".join(map(gist, value))
     if isinstance(value, Mapping):
-        return "".join(_gist(value.get(key)) for key in _TELLING)
-    return "" if value is None else _gist(getattr(value, "__dict__", None))
+        return "".join(gist(value.get(key)) for key in _TELLING)
+    return "" if value is None else gist(getattr(value, "__dict__", None))

@@ -1,15 +1,25 @@
 """The OpenAI Agents SDK: an agent, those that it hands off to, and those that it uses as tools."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from inspect import isawaitable
 from typing import Any
 
 import orjson
-from agents import Agent, FunctionTool, Handoff, Runner
+from agents import Agent, FunctionTool, Handoff, RunConfig, Runner
+from agents.memory import Session as Store
+from agents.run_internal.items import run_items_to_input_items
 
 from pilothouse.adapters.notes import as_messages
-from pilothouse.adapters.openai_agents import local_tools, models, runs, tools
+from pilothouse.adapters.openai_agents import (
+    guardrails,
+    handoffs,
+    local_tools,
+    models,
+    runs,
+    steps,
+    tools,
+)
 from pilothouse.adapters.per_run import work_ended
 from pilothouse.model.errors import RunStopped
 from pilothouse.model.plan import Task
@@ -28,10 +38,8 @@ _OPTIONS = (
 
 
 def install() -> None:
-    runs.install()
-    models.install()
-    tools.install()
-    local_tools.install()
+    for part in (runs, models, steps, tools, local_tools, handoffs, guardrails):
+        part.install()
 
 
 def adapt(agent: object) -> OpenAIAgentsAdapter | None:
@@ -53,7 +61,9 @@ class OpenAIAgentsAdapter:
             framework="openai-agents",
             self_directed=True,
             options=(*_OPTIONS, "on_stream"),
-            tool_names={tool.name for member in team for tool in member.tools},
+            tool_names={tool.name for member in team for tool in member.tools}.union(
+                *map(handoffs.names, team)
+            ),
             hosted_tools={
                 name for member in team for name in local_tools.hosted(member, asking=True)
             },
@@ -65,35 +75,56 @@ class OpenAIAgentsAdapter:
     ) -> InvocationResult:
         options = {name: value for name, value in session.state.items() if name in _OPTIONS}
         ours = all(options[name] is None for name in options.keys() & _HISTORIES)
-        history = [item for turn in session.history if ours for item in _items(turn.transcript)]
-        # After an interrupting steer, it goes on from where it was stopped.
-        turn = _items(session.transcript) if session.transcript else as_messages([session.input])
-        runs.expect(invocation := runs.Invocation())
-        # The SDK copies a list of items at every step, so a first turn is given as text.
-        input = history + turn if history or session.transcript else session.input
+        runs.expect(invocation := runs.Invocation(session.input if ours else None))
+        work = self._own_turn if ours else self._callers_turn
         try:
-            result = await self._run(input, options, session.state.get("on_stream"))
-            made = [item.to_input_item() for item in result.new_items]
-            turn = invocation.pins.restored(history + turn + made)[len(history) :]
-        except BaseException as error:
-            # The last request has a result for every call in it, unlike what came after.
-            if invocation.request[: len(history) + len(turn)] == history + turn:
-                turn = invocation.request[len(history) :]
-            if isinstance(error, asyncio.CancelledError | RunStopped):
-                await work_ended()
+            result = await work(session, invocation, options)
+        except asyncio.CancelledError, RunStopped:
+            await work_ended()
             raise
-        finally:
-            if ours or invocation.request:
-                session.transcript = to_json(turn if ours else [])
         if result.interruptions or getattr(result, "checkpoint_reason", None):
             why = "The agent stopped to be resumed. Call it under `runner.watch` to do that."
             return InvocationResult(error=why)
         return InvocationResult(text=to_text(result.final_output), raw=result)
 
-    async def _run(
-        self, input: str | list[Any], options: dict[str, Any], on_stream: Callable[..., Any] | None
+    async def _own_turn(
+        self, session: Session, invocation: runs.Invocation, options: dict[str, Any]
     ) -> Any:
-        if on_stream is None:
+        history = [item for turn in session.history for item in _items(turn.transcript)]
+        # After an interrupting steer, it goes on from where it was stopped.
+        asked, made = as_messages([session.input]), _items(session.transcript)
+        if made and to_json(made[:1]) == to_json(asked):
+            del made[0]
+        # The SDK copies a list of items at every step, so a first turn is given as text.
+        input = history + asked + made if history or made else session.input
+        try:
+            result = await self._run(input, options, session)
+            made += invocation.progress.with_notes(run_items_to_input_items(result.new_items))
+            return result
+        except BaseException:
+            made += invocation.progress.cut_short()
+            if invocation.checks_passed < _input_checks(self._agent, options.get("run_config")):
+                asked = []  # a later turn would take it to the model unchecked
+            raise
+        finally:
+            session.transcript = to_json(asked + made)
+
+    async def _callers_turn(
+        self, session: Session, invocation: runs.Invocation, options: dict[str, Any]
+    ) -> Any:
+        """Once a model was asked, the caller's history has the input, and a restart needs none."""
+        try:
+            return await self._run([] if session.transcript else session.input, options, session)
+        except asyncio.CancelledError, RunStopped:
+            if (store := options.get("session")) is not None:
+                await _keep_calls(store, invocation.progress.last_step())
+            raise
+        finally:
+            if invocation.reached_model:
+                session.transcript = "[]"
+
+    async def _run(self, input: str | list[Any], options: dict[str, Any], session: Session) -> Any:
+        if (on_stream := session.state.get("on_stream")) is None:
             return await Runner.run(self._agent, input, **options)
         result = Runner.run_streamed(self._agent, input, **options)
         try:
@@ -111,6 +142,19 @@ class OpenAIAgentsAdapter:
 def _items(transcript: str) -> list[Any]:
     items: list[Any] = orjson.loads(transcript or "[]")
     return items
+
+
+def _input_checks(agent: Agent[Any], config: RunConfig | dict[str, Any] | None) -> int:
+    settings = config if isinstance(config, dict) else vars(config) if config else {}
+    return len(agent.input_guardrails) + len(settings.get("input_guardrails") or ())
+
+
+async def _keep_calls(store: Store, step: list[Any]) -> None:
+    """The SDK saves nothing of a step that is stopped, though some of its tools may have run."""
+    if calls := {item.get("call_id") for item in step} - {None}:
+        saved = await store.get_items(len(step))
+        if calls.isdisjoint(item.get("call_id") for item in saved):
+            await store.add_items(step)
 
 
 def _session_of(options: Mapping[str, Any]) -> str | None:

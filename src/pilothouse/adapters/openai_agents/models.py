@@ -25,8 +25,6 @@ from pilothouse.runtime.gate import ModelCall
 @dataclass(slots=True)
 class _Request:
     call: ModelCall
-    #: The SDK's own items, which never include a note.
-    history: list[Any]
 
     def record(self, response: Any) -> None:
         """Takes the SDK's `ModelResponse` or the API's `Response`."""
@@ -58,8 +56,7 @@ class _Request:
 
     async def keep_notes(self, relay: Relay) -> None:
         if notes := self.call.guidance:
-            relay.invocation.pins.pin(self.history, notes)
-            relay.invocation.request += as_messages(notes)
+            relay.invocation.progress.read(notes)
             if relay.session is not None:
                 await relay.session.add_items(as_messages(notes))
 
@@ -82,16 +79,15 @@ async def _admit(
     if relay.request:  # the SDK dropped it, to take in new input
         relay.request.call.end(GeneratorExit())
     data = await original(agent=agent, run_config=run_config, **how)
-    history, pins = how["input_items"], invocation.pins
-    items = pins.restored(data.input)
-    invocation.request = pins.restored(history)
+    items = list(data.input) if relay.sends_deltas else invocation.progress.with_notes(data.input)
+    invocation.reached_model = True
     system = [{"role": "system", "content": data.instructions}] if data.instructions else []
     call = gate.model_call(
         _model_name(run_config.model or agent.model),
         input=system + items,
         hosted_tools=hosted(agent, asking=relay.asks),
     )
-    relay.request = _Request(await call.start(), history)
+    relay.request = _Request(await call.start())
     if call.guidance:
         items += as_messages(call.guidance)
         call.info.input = to_json(system + items)

@@ -10,7 +10,7 @@ import agents.run
 from agents import Agent, RunState
 from agents.memory import Session
 
-from pilothouse.adapters.notes import PinnedNotes
+from pilothouse.adapters.openai_agents.progress import Progress
 from pilothouse.adapters.seams import intercept
 from pilothouse.model.errors import RunStopped
 from pilothouse.runtime.gate import AgentCall, Gate, current_gate, install_gate
@@ -20,9 +20,12 @@ from pilothouse.runtime.gate import AgentCall, Gate, current_gate, install_gate
 class Invocation:
     """What the adapter needs back from the run that it starts, however that ends."""
 
-    pins: PinnedNotes = field(default_factory=PinnedNotes)
-    #: The items of the latest model request, with the notes read before it.
-    request: list[Any] = field(default_factory=list)
+    #: The new message, where the adapter puts earlier turns before it.
+    asked: str | None = None
+    progress: Progress = field(default_factory=Progress)
+    #: How many input guardrails have let it through.
+    checks_passed: int = 0
+    reached_model: bool = False
     taken: bool = False
 
 
@@ -45,6 +48,8 @@ class Relay:
         self.session = session
         #: The ids of the calls that the SDK wanted approved, and that the gate now holds.
         self.held: set[str] = set()
+        #: The server keeps the conversation, notes included, and a request holds only what is new.
+        self.sends_deltas = False
         #: The model call that was let through, until its request is made.
         self.request: Any = None
         self._gate, self._input = current_gate(), _latest_words(input)

@@ -12,6 +12,7 @@ from agents.tool import _FunctionToolInvocationResult
 from agents.tool_context import ToolContext
 
 from pilothouse.adapters.openai_agents.arguments import Use
+from pilothouse.adapters.openai_agents.guardrails import check_changed
 from pilothouse.adapters.openai_agents.runs import current_relay, is_held
 from pilothouse.adapters.per_run import working
 from pilothouse.adapters.seams import intercept
@@ -40,10 +41,12 @@ async def _invoke(
         options["approval"] = True
     try:
         async with current_gate().tool_call(name, shown, call_id=call_id, **options) as call:
-            arguments = use.hand_over(call.arguments, context)
+            approved = use.hand_over(call.arguments, context)
+            if approved != arguments:
+                await check_changed(function_tool, context, approved)
             with working():
                 result = await original(
-                    function_tool=function_tool, context=context, arguments=arguments, **how
+                    function_tool=function_tool, context=context, arguments=approved, **how
                 )
             call.record(result.output)
             if result.is_sdk_generated_error:
