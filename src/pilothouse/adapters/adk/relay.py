@@ -5,6 +5,7 @@ from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
 
 from google.adk.events import Event
+from google.adk.workflow._errors import NodeInterruptedError
 
 from pilothouse.model.errors import RunStopped, StopCause
 from pilothouse.model.session import Session
@@ -21,7 +22,7 @@ class Relay:
     def __init__(self, author: str, abort_signal: asyncio.Event | None = None) -> None:
         self._author, self._abort_signal = author, abort_signal
         self._queue: asyncio.Queue[tuple[Event, asyncio.Future[bool]] | None] = asyncio.Queue()
-        self._error: Exception | None = None
+        self._error: BaseException | None = None
 
     async def forward(self, source: Callable[[asyncio.Event], Events]) -> Events:
         """In the run: the events of `source(abort_signal)`, each after the caller has had it."""
@@ -35,6 +36,8 @@ class Relay:
                     yield event
                     if not wanted:
                         return
+        except NodeInterruptedError as error:  # no failure: it waits for the user's next message
+            self._error = error
         except Exception as error:
             self._error = error
             raise

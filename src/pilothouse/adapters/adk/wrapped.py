@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from google.adk.agents import BaseAgent, Context, InvocationContext
+from google.adk.agents import BaseAgent, Context, InvocationContext, _agent_router
 from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.runners import Runner as ADKRunner
 from google.adk.workflow import BaseNode
@@ -15,6 +15,7 @@ from google.genai import types
 from pydantic import PrivateAttr
 
 from pilothouse.adapters.adk.content import text_of, user_says
+from pilothouse.adapters.adk.placement import has_llm_above, in_place_of, take_over
 from pilothouse.adapters.adk.relay import Events, Relay
 from pilothouse.model.errors import UsageError
 from pilothouse.model.session import Session
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 
 #: The key in `session.state` of a run that ADK started: what gives its events.
 CALLER = "adk_events"
+#: What ADK asks of a sub-agent, to know how it is reached and whether it keeps the next turn.
+_AS_SUB_AGENT = ("mode", "disallow_transfer_to_parent", "disallow_transfer_to_peers")
 
 
 class WrappedAgent(BaseAgent):
@@ -35,6 +38,8 @@ class WrappedAgent(BaseAgent):
 
     _runner: Runner = PrivateAttr()
     _adapter: ADKAdapter = PrivateAttr()
+    #: In a copy that stands for an agent further down the tree, that agent.
+    _entry: BaseAgent | None = PrivateAttr(None)
 
     @classmethod
     def around(cls, adapter: ADKAdapter, **options: Unpack[RunnerOptions]) -> Self:
@@ -44,12 +49,17 @@ class WrappedAgent(BaseAgent):
         if isinstance(tree, BaseAgent):
             # For ADK's graph view. Given to the constructor, the tree would get a new parent.
             wrapped.sub_agents = [tree]
+        wrapped.wait_for_output = getattr(tree, "mode", None) == "task"
         return wrapped
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             return super().__getattr__(name)  # type: ignore[misc]
-        return getattr(self._runner, name)
+        if name not in _AS_SUB_AGENT or not self.parent_agent:
+            return getattr(self._runner, name)
+        if name == "disallow_transfer_to_parent" and self._entry:
+            return not _agent_router.is_transferable_across_agent_tree(self._entry)
+        return getattr(self._adapter.tree, name)
 
     async def __aenter__(self) -> Self:
         return self
@@ -76,13 +86,17 @@ class WrappedAgent(BaseAgent):
         """An agent's `run_async` or, given no context, that of an ADK `Runner`."""
         if parent_context is None:
             return self.serve(self._adapter.runner, **options)
-        tree = self._adapter.tree
-        if not isinstance(tree, BaseAgent):
-            raise UsageError(f"{tree.name} is a workflow, so it can't be a sub-agent.")
-        return self._within(parent_context, lambda: tree.run_async(parent_context))
+        _, first = self._placed(copied=has_llm_above(self))
+        return self._within(parent_context, lambda: first.run_async(parent_context))
 
-    def find_sub_agent(self, name: str) -> None:
-        """None, or an outer tree could go straight to an agent in this one, outside any run."""
+    def find_sub_agent(self, name: str) -> Self | None:
+        """A copy of this that starts at that agent, which by itself would be outside any run."""
+        tree = self._adapter.tree
+        if not (isinstance(tree, BaseAgent) and (found := tree.find_sub_agent(name))):
+            return None
+        stand_in = self.model_copy()
+        stand_in._entry = _agent_router._resolve_task_delegator(found, tree)
+        return stand_in
 
     def serve(self, host: ADKRunner, **options: Any) -> Events:
         """Do what `host.run_async` would do if its agent were the tree, as one run."""
@@ -106,12 +120,21 @@ class WrappedAgent(BaseAgent):
         return self._stream(relay, caller, message, options["session_id"])
 
     def _run_as_node(self, *, ctx: Context, node_input: Any) -> Events:
+        context = ctx.get_invocation_context()
         if self.parent_agent:
-            return self.run_async(ctx.get_invocation_context())
-        tree = build_node(self._adapter.tree)  # a workflow's agent reads its input, not the history
-        return self._within(
-            ctx.get_invocation_context(), lambda: tree.run(ctx=ctx, node_input=node_input)
-        )
+            tree, first = self._placed(copied=True)
+            return self._within(context, lambda: take_over(tree, first, ctx, node_input))
+        node = build_node(self._adapter.tree)  # a workflow's agent reads its input, not the history
+        return self._within(context, lambda: node.run(ctx=ctx, node_input=node_input))
+
+    def _placed(self, *, copied: bool) -> tuple[BaseAgent, BaseAgent]:
+        """The tree as a sub-agent, and the agent in it to start at."""
+        tree = self._adapter.tree
+        if not isinstance(tree, BaseAgent):
+            raise UsageError(f"{tree.name} is a workflow, so it can't be a sub-agent.")
+        tree = in_place_of(self, tree) if copied else tree
+        entry, self._entry = self._entry, None  # from here on, it answers for the whole tree
+        return tree, (entry and tree.find_agent(entry.name)) or tree
 
     def _within(self, context: InvocationContext, source: Callable[[], Events]) -> Events:
         relay = Relay(self.name)
