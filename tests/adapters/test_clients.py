@@ -351,6 +351,16 @@ def test_notes_keep_their_places_when_a_history_is_trimmed(noted, trimmed):
     assert [message["content"] for message in pins.restored(history[trimmed:])] == expected
 
 
+def test_a_note_never_comes_between_a_call_and_its_result():
+    call = {"type": "function_call", "call_id": "1", "arguments": "{}"}
+    history = [call, {"type": "function_call_output", "call_id": "1", "output": "Done."}]
+    pins = PinnedNotes()
+    pins.pin(history, [NOTE])
+
+    longer = [{"role": "system", "content": "Work."}, *history]
+    assert pins.restored(longer) == [*longer, {"role": "user", "content": NOTE}]
+
+
 async def test_a_stream_that_is_left_at_its_last_event_is_charged_before_the_run_ends(
     loop, watched
 ):
