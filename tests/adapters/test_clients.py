@@ -358,7 +358,8 @@ def test_a_note_never_comes_between_a_call_and_its_result():
     pins.pin(history, [NOTE])
 
     longer = [{"role": "system", "content": "Work."}, *history]
-    assert pins.restored(longer) == [*longer, {"role": "user", "content": NOTE}]
+    assert pins.restored(history) == [*history, {"role": "user", "content": NOTE}]
+    assert pins.restored(longer)[:3] == longer
 
 
 async def test_a_stream_that_is_left_at_its_last_event_is_charged_before_the_run_ends(

@@ -6,7 +6,6 @@ after one call. Each note is put back behind the message that it first followed.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any
 
 #: What tells one message from another. The rest, such as cache markers, may change between calls.
@@ -47,10 +46,9 @@ class PinnedNotes:
 
 
 def _place(pin: _Pin, history: Sequence[Any]) -> int:
-    """Trimming a history moves its messages towards the front, which is the likelier way."""
+    """Trimming a history moves its messages towards the front."""
     earlier = range(min(pin.index, len(history) - 1), -1, -1)
-    places = chain(earlier, range(pin.index + 1, len(history)))
-    return next((index for index in places if gist(history[index]) == pin.anchor), -1)
+    return next((index for index in earlier if gist(history[index]) == pin.anchor), -1)
 
 
 def gist(value: object) -> str:
