@@ -240,3 +240,67 @@ def test_a_node_that_would_run_unheld_cannot_be_named_for_approval():
         pilothouse.wrap(graph(lambda state: {}), approve=["repay"])
     gated = graph(pilothouse.tool(name="repay")(lambda state: {}))
     assert "repay was not run" in pilothouse.wrap(gated, approve=["repay"]).run_sync("Go.").reason
+
+
+def reviewed(deck, *script, decisions=("approve", "edit", "reject"), mode="batched"):
+    model = scripted(*script)
+    review = HumanInTheLoopMiddleware(
+        {"act": {"allowed_decisions": list(decisions)}}, interrupt_mode=mode
+    )
+    tools = [act_tool(deck.effects.append)]
+    return model, create_agent(model, tools, middleware=[review], checkpointer=InMemorySaver())
+
+
+async def test_a_run_from_a_named_checkpoint_goes_on_after_an_interrupt(deck):
+    _, graph = reviewed(deck, "Old.", use("act", {"text": "a"}), "New.")
+    await graph.ainvoke({"messages": "Hello."}, thread())
+    run = deck.start(graph, config=graph.get_state(thread()).config)
+    await deck.answer()
+
+    assert ((await run).output, deck.effects) == ("New.", ["a"])
+
+
+async def test_a_run_from_a_named_checkpoint_goes_on_after_a_restart(deck):
+    def interrupt_once(text):
+        if text == "Go." and not deck.payloads("steer_received"):
+            deck.send("steer", note="Stop that.", interrupt=True)
+
+    graph = acting_agent(interrupt_once)
+    await graph.ainvoke({"messages": "old"}, thread())
+    outcome = await deck.start(graph, config=graph.get_state(thread()).config)
+
+    assert outcome.output == "did Stop that."
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+async def test_a_cancel_during_a_review_leaves_no_open_call(deck, mode):
+    model, graph = reviewed(deck, use("act", {"text": "a"}), "Hello.", mode=mode)
+    run = deck.start(graph, session_id="t1")
+    await deck.requests()
+    deck.send("cancel")
+    await run
+
+    assert (await deck.wrap(graph).run("And now?", session_id="t1")).output == "Hello."
+    assert texts(model.requests[-1]) == ["Go.", "", INTERRUPTED, "And now?"]
+    assert deck.effects == []
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+async def test_an_edit_that_the_review_forbids_is_a_refusal(deck, mode):
+    script = use("act", {"text": "a"}), "Sorry."
+    model, graph = reviewed(deck, *script, decisions=["approve", "reject"], mode=mode)
+    run = deck.start(graph)
+    await deck.answer(arguments={"text": "b"})
+
+    assert ((await run).output, deck.effects) == ("Sorry.", [])
+    assert "the agent forbids that" in model.requests[-1][-1].text
+
+
+@pytest.mark.parametrize("mode", ["batched", "per_call"])
+async def test_a_refusal_that_the_review_has_no_word_for_fails_the_run(deck, mode):
+    _, graph = reviewed(deck, use("act", {"text": "a"}), decisions=["approve"], mode=mode)
+    run = deck.start(graph, session_id="t1")
+    await deck.answer("reject")
+
+    assert "said no" in (await run).reason
+    assert graph.get_state(thread()).values["messages"][-1].text == INTERRUPTED

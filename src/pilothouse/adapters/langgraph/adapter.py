@@ -5,18 +5,23 @@ from the top.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import merge_configs
-from langgraph.types import StateSnapshot
+from langgraph.types import Command, Interrupt, StateSnapshot
 
 from pilothouse.adapters.langchain.threads import in_own_thread
 from pilothouse.adapters.langgraph import shape
-from pilothouse.adapters.langgraph.checkpoints import saved_thread, thread_id
+from pilothouse.adapters.langgraph.checkpoints import (
+    aclose_open_calls,
+    close_open_calls,
+    saved_thread,
+    thread_id,
+)
 from pilothouse.adapters.langgraph.frame import Frame
 from pilothouse.adapters.langgraph.interrupts import resumption
 from pilothouse.adapters.langgraph.shape import Graph
@@ -32,6 +37,7 @@ from pilothouse.runtime.reporting import ReportingTool
 
 #: In a checkpoint's metadata: the run that saved it.
 _RUN = "pilothouse_run_id"
+_POINTS = ("checkpoint_id", "checkpoint_map")
 
 
 class LangGraphAdapter:
@@ -83,24 +89,44 @@ class _Turn:
         self._thread = saved_thread(graph, self._config)
         self._invoke: Any = graph.ainvoke
         self._get_state: Any = graph.aget_state
+        self._close_calls: Any = aclose_open_calls
 
     async def take(self) -> Any:
         """Invoke the graph, and again after each of its interrupts. Gives its last state."""
-        input = self._input(await self._state())
+        saved = await self._state()
+        input, config = self._input(saved), self._onward if self._is_ours(saved) else self._config
         context = self._session.state.get("context")
         while True:
             with Frame(self._graph).installed():
-                result = await self._invoke(input, self._config, context=context, version="v2")
+                result = await self._invoke(input, config, context=context, version="v2")
+            config = self._onward
             if result.interrupts and not self._thread:
                 raise UsageError("The graph called interrupt(), but has no checkpointer to resume.")
             if result.interrupts:
-                input = await resumption(result.interrupts)
+                input = await self._answers(result.interrupts)
             elif shape.has_breakpoints(self._graph) and (s := await self._state()) and s.next:
                 nodes = ", ".join(s.next)
                 await ask_human(f"The graph stopped before {nodes}. Any answer lets it go on.")
                 input = None
             else:
                 return result.value
+
+    @property
+    def _onward(self) -> RunnableConfig:
+        """A checkpoint that the caller named is only where the run starts."""
+        given = self._config["configurable"]
+        return {**self._config, "configurable": {k: given[k] for k in given if k not in _POINTS}}
+
+    def _is_ours(self, saved: StateSnapshot | None) -> bool:
+        """After a restart or a crash, the thread already holds this run's request."""
+        return bool(saved and (saved.metadata or {}).get(_RUN) == self._session.run_id)
+
+    async def _answers(self, interrupts: Collection[Interrupt[Any]]) -> Command[Any]:
+        try:
+            return await resumption(interrupts)
+        except BaseException:
+            await asyncio.shield(self._close_calls(self._graph, self._config))
+            raise
 
     async def _state(self) -> StateSnapshot | None:
         if not self._thread:
@@ -110,12 +136,12 @@ class _Turn:
         except NotImplementedError:  # a saver such as `SqliteSaver` has no async methods
             self._invoke = partial(in_own_thread, self._graph.invoke)
             self._get_state = partial(in_own_thread, self._graph.get_state)
+            self._close_calls = partial(in_own_thread, close_open_calls)
             return await self._get_state(self._thread[1])  # type: ignore[no-any-return]
 
     def _input(self, saved: StateSnapshot | None) -> Any:
         session, fields = self._session, shape.input_fields(self._graph)
-        # After a restart or a crash, the thread already holds this run's request.
-        again = bool(saved and (saved.metadata or {}).get(_RUN) == session.run_id)
+        again = self._is_ours(saved)
         if again and saved and saved.next:
             return None
         if again and "messages" in fields:
