@@ -29,6 +29,12 @@ def noticed(original: Wrapper, /, *args: Any, **kwargs: Any) -> Any:
     return original(*args, **kwargs)
 
 
+async def aside(original: Wrapper, /, *args: Any, **kwargs: Any) -> Any:
+    """For work that only assists an agent, and so must not take its steers."""
+    with current_gate().aside().installed():
+        return await original(*args, **kwargs)
+
+
 def _is_stray() -> bool:
     """For a context that is not yet known to be unwrapped."""
     if threading.current_thread() is threading.main_thread():

@@ -17,9 +17,8 @@ from agents.run_internal import run_loop, tool_execution
 from agents.tool_context import ToolContext
 
 from pilothouse.adapters.openai_agents.runs import current_relay
-from pilothouse.adapters.seams import intercept, rely_on
+from pilothouse.adapters.seams import aside, intercept, rely_on
 from pilothouse.model.errors import ToolRejected
-from pilothouse.runtime.gate import current_gate
 
 
 async def check_changed(tool: FunctionTool, context: ToolContext[Any], arguments: str) -> None:
@@ -41,13 +40,8 @@ async def check_changed(tool: FunctionTool, context: ToolContext[Any], arguments
         )
 
 
-async def _aside(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    with current_gate().aside().installed():
-        return await original(*args, **kwargs)
-
-
 async def _check_input(original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    result = await _aside(original, *args, **kwargs)
+    result = await aside(original, *args, **kwargs)
     if (relay := current_relay(None)) and not result.output.tripwire_triggered:
         relay.invocation.checks_passed += 1
     return result
@@ -63,6 +57,6 @@ def install() -> None:
     rely_on(tool_execution, "_execute_tool_input_guardrails")
     intercept(InputGuardrail, "run", _check_input)
     for guardrail in (OutputGuardrail, ToolInputGuardrail, ToolOutputGuardrail):
-        intercept(guardrail, "run", _aside)
+        intercept(guardrail, "run", aside)
     for loop in (agents.run, run_loop):
         intercept(loop, "prepare_initial_guardrail_input", _new_input)

@@ -11,15 +11,15 @@ from dataclasses import dataclass, replace
 from inspect import currentframe, signature
 from typing import Any
 
-from pydantic_ai import Agent, AgentRun, DeferredToolRequests
+from pydantic_ai import Agent, AgentRun, AgentRunResult, DeferredToolRequests, RunUsage
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import ReinjectSystemPrompt
+from pydantic_ai.capabilities import ReinjectSystemPrompt, abstract, combined
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import FunctionToolset
 
 from pilothouse.adapters.pydantic_ai import direct, messages, models, tools
 from pilothouse.adapters.pydantic_ai.tools import Approvals, approvals
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import aside, intercept
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_text
@@ -29,6 +29,7 @@ from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
 _OPTIONS = frozenset(signature(AbstractAgent.run).parameters.keys() - {"self", "user_prompt"})
+_STOPPED = "pilothouse_stopped"
 
 
 @dataclass(slots=True)
@@ -40,11 +41,33 @@ class _Invocation:
     run: AgentRun[Any, Any] | None = None
 
 
+@dataclass(slots=True)
+class _Stopped:
+    """A turn's earlier attempts. To the caller and its limits, they and the next are one run."""
+
+    usage: RunUsage
+    run_ids: set[str]
+
+    def carried_into(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        carried: dict[str, Any] = {"deferred_tool_results": None}  # the turn has them by now
+        if conversation := options.get("conversation"):
+            return carried | {"conversation": replace(conversation, usage=self.usage)}
+        return carried | {"usage": self.usage}
+
+    def add_to(self, result: AgentRunResult[Any]) -> None:
+        ours = (
+            i for i, message in enumerate(result.all_messages()) if message.run_id in self.run_ids
+        )
+        result._new_message_index = next(ours, result._new_message_index)
+
+
 _invocation: ContextVar[_Invocation | None] = ContextVar("pilothouse_invocation", default=None)
 
 
 def install() -> None:
     intercept(Agent, "iter", _iter)
+    for module in (abstract, combined):
+        intercept(module, "_process_history_held", aside)
     models.install()
     direct.install()
     tools.install()
@@ -85,15 +108,24 @@ class PydanticAIAdapter:
         turn = messages.load(session.transcript)
         history = _history(session, options) + turn
         options |= _continuing(session, history, options)
+        if stopped := session.state.get(_STOPPED):
+            options |= stopped.carried_into(options)
         invocation = _Invocation(self.available_agents[0])
         _invocation.set(invocation)  # each attempt has a context of its own
         approvals.set(Approvals())
         try:
             result = await self._agent.run(None if turn else session.input, **options)
+        except BaseException:
+            if (run := invocation.run) and (turn or run.new_messages()):
+                run_ids = {run.run_id, *(stopped.run_ids if stopped else ())}
+                session.state[_STOPPED] = _Stopped(run.usage, run_ids)
+            raise
         finally:
             if invocation.run:
                 session.transcript = _transcript(session, history, turn, invocation.run)
                 invocation.run = None  # it holds this context, so neither would be freed
+        if stopped:
+            stopped.add_to(result)
         if isinstance(result.output, DeferredToolRequests):
             names = ", ".join(call.tool_name for call in result.output.calls)
             error = f"{names} must be run by the application. Call the agent under `runner.watch`."

@@ -13,11 +13,11 @@ from pydantic_ai.messages import ToolReturn
 from pydantic_ai.tool_manager import ToolManager, ValidatedToolCall
 
 from pilothouse.adapters.arguments import as_json, coerced, defaults
-from pilothouse.adapters.seams import intercept
+from pilothouse.adapters.seams import intercept, rely_on
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
 from pilothouse.model.text import to_json
-from pilothouse.runtime.gate import current_gate
+from pilothouse.runtime.gate import ToolCall, current_gate
 from pilothouse.runtime.gated import declared
 
 
@@ -34,35 +34,85 @@ class Approvals:
 approvals: ContextVar[Approvals | None] = ContextVar("pilothouse_approvals", default=None)
 
 
+class _Edited(BaseException):
+    """Takes a call that a person edited back out through the agent's hooks, to meet them again."""
+
+    def __init__(self, call: ToolCall, edits: dict[str, Any]) -> None:
+        self.call, self.edits = call, edits
+
+
+#: The edited call that is on its way in again.
+_edited_call: ContextVar[ToolCall | None] = ContextVar("pilothouse_edited_call", default=None)
+
+
+async def _execute_with_hooks(
+    original: Callable[..., Any], manager: ToolManager[Any], validated: Any, **how: Any
+) -> Any:
+    try:
+        return await original(manager, validated, **how)
+    except _Edited as edited:
+        call, edits = edited.call, edited.edits
+    token = _edited_call.set(call)
+    try:
+        validated = await _with_edits(manager, validated, edits)
+        shown = _settled(validated)[1]
+        call.arguments |= {name: shown[name] for name in edits.keys() & shown.keys()}
+        return await _execute_with_hooks(original, manager, validated, **how)
+    except BaseException as error:
+        call.end(error)
+        if isinstance(error, ToolRejected):
+            failed = ToolFailed(refusal(error))
+            raise manager._wrap_error_as_failed(call.info.name, validated.call, failed) from error
+        raise
+    finally:
+        _edited_call.reset(token)
+        call.end("The agent's hooks did not let it run as it was edited.")
+
+
 async def _execute(
     original: Callable[..., Any], manager: ToolManager[Any], validated: Any, **how: Any
 ) -> Any:
-    name, call_id = validated.call.tool_name, validated.call.tool_call_id
-    own, key = approvals.get() or Approvals(), (validated.ctx.run_id, call_id)
+    own, key = approvals.get() or Approvals(), (validated.ctx.run_id, validated.call.tool_call_id)
     validated, shown = _settled(validated)
     try:
-        options = declared(_function(validated.tool), name, validated.validated_args)
-        if key in own.held:
-            own.held.remove(key)
-            options["approval"] = True
-        call = current_gate().tool_call(name, shown, call_id=call_id, **options)
-        call.info.approved = own.given.pop(key, None) == shown
-        async with call:
-            if call.info.approved:
-                edits = {k: value for k, value in call.arguments.items() if value != shown[k]}
-                validated = await _edited(manager, validated, edits) if edits else validated
-            try:
+        call = await _admitted(validated, shown, own, key)
+        try:
+            with call.inside.installed():
                 result = await original(manager, validated, **how)
-            except (ApprovalRequired, CallDeferred) as deferral:
-                if call.info.approved and isinstance(deferral, ApprovalRequired):
-                    own.given[key] = call.arguments
-                call.record("Deferred.")
-                call.end()
-                raise
-            call.record(result.return_value if isinstance(result, ToolReturn) else result)
-            return result
+        except (ApprovalRequired, CallDeferred) as deferral:
+            if call.info.approved and isinstance(deferral, ApprovalRequired):
+                own.given[key] = call.arguments
+            call.record("Deferred.")
+            call.end()
+            raise
+        except BaseException as error:
+            call.end(error)
+            raise
     except ToolRejected as error:
         raise ToolFailed(refusal(error)) from error
+    call.record(result.return_value if isinstance(result, ToolReturn) else result)
+    call.end()
+    return result
+
+
+async def _admitted(
+    validated: Any, shown: dict[str, Any], own: Approvals, key: tuple[object, str]
+) -> ToolCall:
+    name = validated.call.tool_name
+    if edited := _edited_call.get():
+        _edited_call.set(None)
+        if (edited.info.name, edited.arguments) == (name, shown):
+            return edited
+    options = declared(_function(validated.tool), name, validated.validated_args)
+    if edited or key in own.held:  # what a hook made of an edit, nobody has seen
+        own.held.discard(key)
+        options["approval"] = True
+    call = current_gate().tool_call(name, shown, call_id=key[1], **options)
+    call.info.approved = own.given.pop(key, None) == shown
+    await call.start()
+    if call.info.approved and (edits := {k: v for k, v in call.arguments.items() if v != shown[k]}):
+        raise _Edited(call, edits)
+    return call
 
 
 def _function(tool: object) -> object:
@@ -88,7 +138,7 @@ def _settled(validated: Any) -> tuple[Any, dict[str, Any]]:
     return validated, defaults(schema) | shown
 
 
-async def _edited(
+async def _with_edits(
     manager: ToolManager[Any], validated: ValidatedToolCall[Any], edits: dict[str, Any]
 ) -> ValidatedToolCall[Any]:
     """A person's edit is checked and converted as the model's arguments were."""
@@ -132,6 +182,8 @@ def _resolves(original: Callable[..., Any], capability: object, ctx: object) -> 
 
 
 def install() -> None:
+    rely_on(ToolManager, "_wrap_error_as_failed")
+    intercept(ToolManager, "_run_execute_hooks", _execute_with_hooks)
     intercept(ToolManager, "_raw_execute", _execute, stray=_execute)
     intercept(ToolManager, "resolve_deferred_tool_calls", _resolve)
     intercept(CombinedCapability, "_handles_deferred_tool_calls", _resolves)
