@@ -270,6 +270,7 @@ async def test_a_run_from_a_named_checkpoint_goes_on_after_a_restart(deck):
     outcome = await deck.start(graph, config=graph.get_state(thread()).config)
 
     assert outcome.output == "did Stop that."
+    assert "Go." in texts(outcome.raw["messages"])
 
 
 @pytest.mark.parametrize("mode", ["batched", "per_call"])

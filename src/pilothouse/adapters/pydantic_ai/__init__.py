@@ -19,6 +19,7 @@ from pydantic_ai.toolsets import FunctionToolset
 
 from pilothouse.adapters.pydantic_ai import direct, messages, models, tools
 from pilothouse.adapters.pydantic_ai.tools import Approvals, approvals
+from pilothouse.adapters.pydantic_ai.turns import Turn
 from pilothouse.adapters.seams import aside, intercept
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
@@ -29,7 +30,6 @@ from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
 _OPTIONS = frozenset(signature(AbstractAgent.run).parameters.keys() - {"self", "user_prompt"})
-_STOPPED = "pilothouse_stopped"
 
 
 @dataclass(slots=True)
@@ -39,26 +39,6 @@ class _Invocation:
     lane: str
     taken: bool = False
     run: AgentRun[Any, Any] | None = None
-
-
-@dataclass(slots=True)
-class _Stopped:
-    """A turn's earlier attempts. To the caller and its limits, they and the next are one run."""
-
-    usage: RunUsage
-    run_ids: set[str]
-
-    def carried_into(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        carried: dict[str, Any] = {"deferred_tool_results": None}  # the turn has them by now
-        if conversation := options.get("conversation"):
-            return carried | {"conversation": replace(conversation, usage=self.usage)}
-        return carried | {"usage": self.usage}
-
-    def add_to(self, result: AgentRunResult[Any]) -> None:
-        ours = (
-            i for i, message in enumerate(result.all_messages()) if message.run_id in self.run_ids
-        )
-        result._new_message_index = next(ours, result._new_message_index)
 
 
 _invocation: ContextVar[_Invocation | None] = ContextVar("pilothouse_invocation", default=None)
@@ -104,69 +84,26 @@ class PydanticAIAdapter:
     ) -> InvocationResult:
         options = {name: value for name, value in session.state.items() if name in _OPTIONS}
         options["infer_name"] = False
-        # After an interrupting steer, it goes on from where it was stopped.
-        turn = messages.load(session.transcript)
-        history = _history(session, options) + turn
-        options |= _continuing(session, history, options)
-        if stopped := session.state.get(_STOPPED):
-            options |= stopped.carried_into(options)
+        turn = Turn(session, options)
         invocation = _Invocation(self.available_agents[0])
         _invocation.set(invocation)  # each attempt has a context of its own
         approvals.set(Approvals())
         try:
-            result = await self._agent.run(None if turn else session.input, **options)
+            result = await self._agent.run(turn.prompt, **options | turn.options)
         except BaseException:
-            if (run := invocation.run) and (turn or run.new_messages()):
-                run_ids = {run.run_id, *(stopped.run_ids if stopped else ())}
-                session.state[_STOPPED] = _Stopped(run.usage, run_ids)
+            if invocation.run:
+                turn.stopped(invocation.run)
             raise
         finally:
             if invocation.run:
-                session.transcript = _transcript(session, history, turn, invocation.run)
+                turn.keep(invocation.run)
                 invocation.run = None  # it holds this context, so neither would be freed
-        if stopped:
-            stopped.add_to(result)
+        turn.complete(result)
         if isinstance(result.output, DeferredToolRequests):
             names = ", ".join(call.tool_name for call in result.output.calls)
             error = f"{names} must be run by the application. Call the agent under `runner.watch`."
             return InvocationResult(error=error)
         return InvocationResult(text=to_text(result.output), raw=result)
-
-
-def _history(session: Session, given: Mapping[str, Any]) -> list[Any]:
-    """What comes before this turn's transcript: the caller's history or else the session's."""
-    if session.transcript.startswith(messages.WHOLE):
-        return []
-    if conversation := given.get("conversation"):
-        return list(conversation.messages)
-    if (history := given.get("message_history")) is not None:
-        return list(history)
-    earlier: list[Any] = []
-    for old in reversed(session.history):
-        earlier[:0] = messages.load(old.transcript)
-        if old.transcript.startswith(messages.WHOLE):
-            break
-    return earlier
-
-
-def _continuing(session: Session, history: list[Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """The options that have the agent go on from `history`."""
-    if conversation := given.get("conversation"):
-        return {"conversation": replace(conversation, messages=history.copy())}
-    options: dict[str, Any] = {"message_history": history.copy()}
-    if len(session.history) >= MAX_TURNS and given.get("message_history") is None:
-        # The system prompt was in the first turn, which is gone.
-        options["capabilities"] = [ReinjectSystemPrompt(), *(given.get("capabilities") or ())]
-    return options
-
-
-def _transcript(
-    session: Session, history: list[Any], turn: list[Any], run: AgentRun[Any, Any]
-) -> str:
-    whole, new = run.all_messages(), run.new_messages()
-    if len(whole) - len(new) < len(history) or session.transcript.startswith(messages.WHOLE):
-        return messages.WHOLE + messages.dump(whole)
-    return messages.dump(turn + new)
 
 
 @asynccontextmanager
