@@ -7,13 +7,13 @@ costs as much as the gate, and sees neither the final request nor a tool's final
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from inspect import currentframe, signature
 from typing import Any
 
-from pydantic_ai import Agent, AgentRun, AgentRunResult, DeferredToolRequests, RunUsage
+from pydantic_ai import Agent, AgentRun, DeferredToolRequests
 from pydantic_ai.agent import AbstractAgent
-from pydantic_ai.capabilities import ReinjectSystemPrompt, abstract, combined
+from pydantic_ai.capabilities import abstract, combined
 from pydantic_ai.native_tools import AbstractNativeTool
 from pydantic_ai.toolsets import FunctionToolset
 
@@ -24,7 +24,6 @@ from pilothouse.adapters.seams import aside, intercept
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_text
-from pilothouse.runtime.conversations import MAX_TURNS
 from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
