@@ -71,17 +71,13 @@ def wrap(
     agent's own model if its adapter offers one. With none, the request is run as it stands.
     """
     adapter = adapter_for(agent)
-    if options.get("planner") is None or call_llm or model:
-        if call_llm is None and model:
-            call_llm = named_model(model)
-        elif call_llm is None:
-            call_llm = getattr(adapter, "call_llm", None)
-        if call_llm is None:
-            logger.debug("No call_llm or model was given, so the request is run as one task.")
-        else:
-            model = model or getattr(adapter, "model_name", "")
-            options["planner"] = options.get("planner") or LLMPlanner(call_llm, model)
-            options["goal_deriver"] = options.get("goal_deriver") or LLMGoalDeriver(call_llm, model)
+    if call_llm or model:
+        model = model or ""
+        call_llm = call_llm or named_model(model)
+        options["planner"] = options.get("planner") or LLMPlanner(call_llm, model)
+        options["goal_deriver"] = options.get("goal_deriver") or LLMGoalDeriver(call_llm, model)
+    elif options.get("planner") is None:
+        logger.debug("No call_llm or model was given, so only the agent's own model could plan.")
     # A framework's adapter can have the result pass for one of that framework's own agents.
     runner: Runner = getattr(adapter, "runner_type", Runner)(adapter, **options)
     return runner
