@@ -2,11 +2,14 @@
 
 import inspect
 import logging
+import re
 import sys
 from annotationlib import Format
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
+from types import FunctionType, ModuleType
 from typing import NamedTuple
 
 from pilothouse.adapters.callable import CallableAdapter
@@ -104,7 +107,13 @@ def adapter_for(agent: object) -> AgentAdapter:
         if adapter:
             return adapter
     if callable(agent) and not isinstance(agent, type):
-        return CallableAdapter(agent)
+        try:
+            return CallableAdapter(agent)
+        except UsageError as error:
+            if _CLAUDE.package not in sys.modules:
+                raise
+            hint = "If it makes a Claude client, wrap ClaudeAgentSDKAdapter(factory)."
+            raise UsageError(f"{error} {hint}") from None
     raise TypeError(
         f"Can't wrap {agent!r}. Pass a function of (prompt) or (task, session, tools), an agent "
         "of a supported framework, an A2A agent's URL, or an AgentAdapter."
@@ -121,15 +130,34 @@ def _frameworks_of(agent: object) -> Iterator[Framework]:
 
 
 def _makes_claude_client(agent: object) -> bool:
-    """The client's class, or a function of no arguments that names it. Nothing is called."""
+    """A client's class, or a function of no arguments that names one. Nothing is called."""
     maker = agent.func if isinstance(agent, partial) else agent
     if isinstance(maker, type):
-        return any(cls.__name__ == "ClaudeSDKClient" for cls in maker.__mro__)
+        return _is_claude_client(maker)
     if not callable(agent) or not inspect.isroutine(maker) or not hasattr(maker, "__code__"):
         return False
     signature = inspect.signature(agent, annotation_format=Format.STRING)
-    code = inspect.unwrap(maker).__code__
+    function = inspect.unwrap(maker)
+    code = function.__code__
     if any(parameter.default is parameter.empty for parameter in signature.parameters.values()):
         return False
     named = f"{signature.return_annotation} {code.co_names} {code.co_freevars}"
-    return "ClaudeSDKClient" in named
+    if "ClaudeSDKClient" in named:
+        return True
+    values = _values_of(re.findall(r"\w+", named), function)
+    return not inspect.iscoroutinefunction(function) and any(map(_is_claude_client, values))
+
+
+def _is_claude_client(value: object) -> bool:
+    classes = value.__mro__ if issubclass(type(value), type) else ()  # type: ignore[attr-defined]
+    return any(cls.__name__ == "ClaudeSDKClient" for cls in classes)
+
+
+def _values_of(names: list[str], function: FunctionType) -> list[object]:
+    """What the names may stand for: in its closure, its module, or a module that it names."""
+    values = [function.__globals__.get(name) for name in names]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it has no value yet
+            values.append(cell.cell_contents)
+    modules = [value for value in values if type(value) is ModuleType]
+    return values + [vars(module).get(name) for module in modules for name in names]
