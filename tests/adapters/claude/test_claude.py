@@ -6,10 +6,8 @@ import sys
 from pathlib import Path
 from subprocess import PIPE, Popen
 
-import psutil
 import pytest
 from claude_agent_sdk import (
-    AgentDefinition,
     ClaudeSDKClient,
     HookMatcher,
     ResultMessage,
@@ -21,36 +19,12 @@ from pilothouse import ParallelDAGExecutor, StopCause
 from pilothouse.adapters.claude import ClaudeAgentSDKAdapter
 from pilothouse.model.spans import Attr
 from pilothouse.testing import Reply, ToolUse
-from tests.conformance.harnesses.claude import options_for, served
-from tests.support.mock_model import MockModel, instructions
+from tests.adapters.claude.agents import delegate, subagents
+from tests.conformance.harnesses.claude import served
 from tests.support.recording import Recording
 from tests.support.runs import Rig, plan, statuses
 from tests.support.server import Server
 from tests.support.waiting import eventually, until
-
-
-@pytest.fixture
-def model():
-    with MockModel() as mock:
-        yield mock
-    assert [fault for request in mock.requests for fault in request.faults] == []
-    assert [child for child in psutil.Process().children() if child.name() == "claude"] == []
-
-
-@pytest.fixture
-def options(model, tmp_path):
-    def build(**given):
-        return options_for(model.url, tmp_path, **{"system_prompt": instructions("lead")} | given)
-
-    return build
-
-
-def delegate(to):
-    return ToolUse("Agent", {"subagent_type": to, "description": "Help", "prompt": "Help."})
-
-
-def subagents(*names):
-    return {name: AgentDefinition("Helps.", instructions(name)) for name in names}
 
 
 async def test_a_plan_is_worked_task_by_task_in_one_conversation(model, options):

@@ -7,10 +7,12 @@ are shown without the server's defaults.
 import asyncio
 import copy
 import inspect
+import logging
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from claude_agent_sdk import (
@@ -18,16 +20,23 @@ from claude_agent_sdk import (
     ClaudeSDKClient,
     ClaudeSDKError,
     Message,
+    ResultError,
     ResultMessage,
     StreamEvent,
 )
 from claude_agent_sdk._internal.query import Query
 
+from pilothouse.adapters.claude.conversations import Conversation, Conversations
 from pilothouse.adapters.claude.file_hooks import FileHooks
 from pilothouse.adapters.claude.follower import Follower
-from pilothouse.adapters.claude.options import followed, with_instructions, with_reporting
+from pilothouse.adapters.claude.options import (
+    followed,
+    require_hooks,
+    with_instructions,
+    with_reporting,
+)
 from pilothouse.adapters.claude.rewrites import with_rewrites_gated
-from pilothouse.adapters.prompt import task_prompt
+from pilothouse.adapters.claude.stop_hooks import with_stops_gated
 from pilothouse.adapters.seams import intercept, rely_on
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Task
@@ -37,10 +46,15 @@ from pilothouse.runtime.gate import current_gate
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
 
+logger = logging.getLogger("pilothouse")
+
 type Listener = Callable[[Message], object]
 
-#: How many sessions' conversations are remembered. An older one starts afresh.
-MAX_SESSIONS = 100_000
+_NOT_FOUND = "No conversation found with session ID: "
+_LOST = (
+    "Claude's CLI has no transcript of session %r: it was deleted or not saved. A new conversation "
+    "is given the earlier turns' requests and answers, without their tool calls."
+)
 #: How long the CLI has to close its turn after an interrupt.
 _INTERRUPT_SECONDS = 3.0
 
@@ -49,10 +63,17 @@ _follower: ContextVar[Follower | None] = ContextVar("claude_follower", default=N
 
 def adapt(agent: object) -> ClaudeAgentSDKAdapter | None:
     if isinstance(agent, ClaudeAgentOptions):
-        return ClaudeAgentSDKAdapter(lambda: ClaudeSDKClient(agent))
+        agent = ClaudeSDKClient(agent)
     if isinstance(agent, ClaudeSDKClient):
-        return ClaudeAgentSDKAdapter(lambda: ClaudeSDKClient(agent.options))
+        require_hooks(agent.options)
+        return ClaudeAgentSDKAdapter(partial(_unconnected, agent))
     return ClaudeAgentSDKAdapter(agent) if callable(agent) else None
+
+
+def _unconnected(client: ClaudeSDKClient) -> ClaudeSDKClient:
+    """A copy, so that a subclass keeps its overrides and its own attributes."""
+    ClaudeSDKClient.__init__(fresh := copy.copy(client), client.options, client._custom_transport)
+    return fresh
 
 
 class ClaudeAgentSDKAdapter:
@@ -79,22 +100,35 @@ class ClaudeAgentSDKAdapter:
         self._trusts_file_hooks = trust_file_hooks
         self.available_agents = [name]
         self.traits = AgentTraits(framework="claude", options=("on_message",))
-        #: The CLI's id for each session's conversation, most recently used last.
-        self._conversations: dict[str, str] = {}
+        self._conversations = Conversations()
         self._in_use: list[str] = []
 
     async def invoke(
         self, task: Task, session: Session, tools: Sequence[ReportingTool]
     ) -> InvocationResult:
+        earlier = self._conversations.of(session)
+        try:
+            return await self._continue(earlier, task, session, tools)
+        except ResultError as error:
+            if not earlier.id or f"{_NOT_FOUND}{earlier.id}" not in str(error):
+                raise
+        logger.warning(_LOST, session.id)
+        return await self._continue(Conversation(), task, session, tools)
+
+    async def _continue(
+        self, earlier: Conversation, task: Task, session: Session, tools: Sequence[ReportingTool]
+    ) -> InvocationResult:
         made = self._factory()
         if not isinstance(getattr(made, "options", None), ClaudeAgentOptions) or made._query:
             raise UsageError(f"client_factory must give a new ClaudeSDKClient, not {made!r}.")
+        require_hooks(made.options)
         client = copy.copy(made)
-        options = self._options(client.options, task, session)
-        follower = Follower(gate := current_gate())
+        options = self._options(client.options, earlier, task, session)
+        follower = Follower(gate := current_gate(), options)
         if gate.owner.has_rules and not self._trusts_file_hooks:
             follower.file_hooks = FileHooks(client)
-        client.options = followed(with_rewrites_gated(options, follower), follower.hooks())
+        gated = with_stops_gated(with_rewrites_gated(options, follower), follower)
+        client.options = followed(gated, follower.hooks())
         if not session.plan.implicit:  # with no plan to report on, they would only cost tokens
             client.options = with_reporting(client.options, tools)
         _follower.set(follower)
@@ -102,25 +136,27 @@ class ClaudeAgentSDKAdapter:
         try:
             async with client:
                 follower.main.model = await _model_of(client)
-                if not options.include_partial_messages:
-                    _drop_pieces(client)
-                await client.query(task_prompt(task, session))
+                _skim(client, follower, keep_pieces=options.include_partial_messages)
+                await client.query(earlier.prompt(task, session))
                 await _follow(client, follower, _listener(session, options))
         finally:
             self._in_use.remove(session.conversation_id)
-            self._remember(session.conversation_id, follower.session_id)
+            if follower.session_id:
+                cut_short = follower.requested and not follower.result
+                now = earlier.after(task, session, follower.session_id, cut_short=cut_short)
+                self._conversations.remember(session, now)
         return _result(task, follower.result)
 
     def _options(
-        self, given: ClaudeAgentOptions, task: Task, session: Session
+        self, given: ClaudeAgentOptions, earlier: Conversation, task: Task, session: Session
     ) -> ClaudeAgentOptions:
         options = replace(given, model=self._model or given.model)
         if self._template:
             options = with_instructions(options, self._template, task, session)
-        if earlier := self._conversations.get(session.conversation_id):
+        if earlier.id:
             options = replace(
                 options,
-                resume=earlier,
+                resume=earlier.id,
                 # A task that starts just after must not find this one's words in the transcript.
                 fork_session=session.conversation_id in self._in_use or len(session.plan.tasks) > 1,
                 session_id=None,
@@ -130,13 +166,6 @@ class ClaudeAgentSDKAdapter:
             )
         return options
 
-    def _remember(self, session_id: str, conversation: str) -> None:
-        if conversation:
-            self._conversations.pop(session_id, None)
-            self._conversations[session_id] = conversation
-            if len(self._conversations) > MAX_SESSIONS:
-                del self._conversations[next(iter(self._conversations))]
-
 
 async def _model_of(client: ClaudeSDKClient) -> str:
     """A cost budget needs the real name before the first call; the options may give an alias."""
@@ -145,16 +174,21 @@ async def _model_of(client: ClaudeSDKClient) -> str:
     return next((m.get("resolvedModel", name) for m in models if m["value"] == name), name)
 
 
-def _drop_pieces(client: ClaudeSDKClient) -> None:
-    """Only a reply's start and end are needed, and the SDK's queue is slow to pass each piece."""
+def _skim(client: ClaudeSDKClient, follower: Follower, *, keep_pieces: bool) -> None:
+    """See messages before the SDK does, as it drops their agent id and is slow to pass each piece.
+
+    Of a streamed reply, the follower needs only the start and the end.
+    """
     queue: Any = getattr(client._query, "_message_send", None)
 
-    async def send_unless_piece(message: dict[str, Any]) -> None:
-        if message.get("type") != "stream_event" or "index" not in message["event"]:
+    async def skim(message: dict[str, Any]) -> None:
+        if (agent_id := message.get("agent_id")) and (use := message.get("parent_tool_use_id")):
+            follower.agent_ids[use] = agent_id
+        if keep_pieces or message.get("type") != "stream_event" or "index" not in message["event"]:
             await send(message)
 
     with suppress(AttributeError):  # Nothing is gated here.
-        send, queue.send = queue.send, send_unless_piece
+        send, queue.send = queue.send, skim
 
 
 def _listener(session: Session, options: ClaudeAgentOptions) -> Listener | None:

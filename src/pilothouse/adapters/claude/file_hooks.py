@@ -7,9 +7,9 @@ from claude_agent_sdk import ClaudeSDKClient
 
 from pilothouse.model.errors import describe
 
-_REWRITING = ("PreToolUse", "PermissionRequest")
-#: Earlier names of tools, which a matcher may still use.
-_ALIASES = {"Agent": "Task", "TaskStop": "KillShell", "TaskOutput": "BashOutput"}
+REWRITING = ("PreToolUse", "PermissionRequest")
+#: Earlier names of tools, which a matcher and the CLI's list of tools may still use.
+ALIASES = {"Agent": "Task", "TaskStop": "KillShell", "TaskOutput": "BashOutput"}
 
 
 class FileHooks:
@@ -29,7 +29,7 @@ class FileHooks:
             query: Any = self._client._query
             try:
                 listing = await query._send_control_request({"subtype": "get_hooks_listing"})
-                hooks = self._hooks = [h for h in listing["hooks"] if h["event"] in _REWRITING]
+                hooks = self._hooks = [h for h in listing["hooks"] if h["event"] in REWRITING]
             except Exception as error:
                 return f"the CLI did not list its hooks, which could rewrite it. {describe(error)}"
         for hook in hooks:
@@ -44,7 +44,7 @@ class FileHooks:
 
 
 def _may_match(matcher: str, tool: str) -> bool:
-    names = (tool, _ALIASES.get(tool, tool))
+    names = (tool, ALIASES.get(tool, tool))
     if re.fullmatch(r"[\w\-|, ]+", matcher):
         return any(name in names for name in re.split(r"[|, ]+", matcher))
     try:

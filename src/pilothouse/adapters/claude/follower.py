@@ -12,6 +12,7 @@ from typing import Any
 
 from claude_agent_sdk import (
     AssistantMessage,
+    ClaudeAgentOptions,
     HookMatcher,
     Message,
     ResultMessage,
@@ -23,11 +24,11 @@ from claude_agent_sdk import (
     UserMessage,
 )
 
-from pilothouse.adapters.claude.file_hooks import FileHooks
+from pilothouse.adapters.claude.file_hooks import ALIASES, FileHooks
 from pilothouse.adapters.claude.lane import Lane
 from pilothouse.adapters.claude.transcript import Transcript
 from pilothouse.adapters.wording import refusal
-from pilothouse.model.errors import RunStopped, ToolRejected
+from pilothouse.model.errors import RunStopped, ToolRejected, UsageError
 from pilothouse.model.text import to_text
 from pilothouse.runtime.gate import Gate, ToolCall
 
@@ -37,6 +38,7 @@ type Fields = dict[str, Any]
 REPORTING_SERVER = "pilothouse"
 #: About the longest that the CLI's timers hold: a hook lasts as long as a pause or an approval.
 HOOK_SECONDS = 2_000_000
+NO_HOOKS = "Claude's CLI can't be watched or held without its hooks."
 #: How long a hook waits for a message that was sent before it.
 _MESSAGE_SECONDS = 2.0
 #: How long a stop waits for the CLI to write its transcripts.
@@ -44,23 +46,30 @@ _FLUSH_SECONDS = 0.2
 
 
 class Follower:
-    def __init__(self, gate: Gate) -> None:
+    def __init__(self, gate: Gate, options: ClaudeAgentOptions) -> None:
         #: None if they are trusted, or there is no rule for them to get round.
         self.file_hooks: FileHooks | None = None
         self.result: ResultMessage | None = None
         #: The CLI's id for the conversation, from the moment that it can be resumed.
         self.session_id = ""
+        #: Whether the prompt has gone to the model.
+        self.requested = False
         #: Set when a hook can't let the CLI go on. That hook never answers.
         self.halted: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
         #: The gate within each tool call, by tool use id. A subagent may outlast its call.
         self.inside: dict[str, Gate] = {}
         self._tools: dict[str, ToolCall] = {}
         self._admissions: dict[str, asyncio.Task[ToolCall]] = {}
-        self.main = Lane(gate, "")
-        #: By agent id, and also by the id of the tool use that started each.
+        self.main = Lane(gate, "", options.max_turns)
+        self._max_turns = {name: agent.maxTurns for name, agent in (options.agents or {}).items()}
+        #: By agent id.
         self._subagents: dict[str, Lane] = {}
+        #: Agent ids, by the tool use that first started each, even in an earlier turn.
+        self.agent_ids: dict[str, str] = {}
         self._tasks: dict[str, TaskStartedMessage] = {}
-        self._answered: set[str] = set()
+        #: Whether each tool use that has its result failed, until its batch ends.
+        self._answered: dict[str, bool] = {}
+        self._hooked = False
         self._progress = asyncio.Event()
 
     def hooks(self) -> dict[str, HookMatcher]:
@@ -76,7 +85,6 @@ class Follower:
         match message:
             case StreamEvent(event=event, parent_tool_use_id=None):
                 await self._stream_event(event)
-                return
             case AssistantMessage() if lane := self._lane(message.parent_tool_use_id):
                 await lane.add(message)
             case UserMessage(list(blocks)):
@@ -87,9 +95,12 @@ class Follower:
                 self._tasks[message.task_id] = message
             case TaskNotificationMessage() if lane := self._subagents.get(message.task_id):
                 await self._end_subagent(lane, message)
+            case SystemMessage("status", {"status": "requesting"}):
+                self._requesting()
             case SystemMessage("init", data):
                 self.main.model = data.get("model") or self.main.model
-                self.main.gate.owner.check_tools(data.get("tools", []))
+                renamed = {old: new for new, old in ALIASES.items()}
+                self.main.gate.owner.check_tools([renamed.get(n, n) for n in data.get("tools", [])])
             case ResultMessage():
                 self.result = message
         self._progress.set()
@@ -135,6 +146,23 @@ class Follower:
             await self._or_halt(call.rewrite(new))
         return call.arguments if new != seen or call.info.approved else new
 
+    async def sent_back(self, agent_id: str | None, feedback: str) -> list[str]:
+        """Let through the call that a stop hook forces, and give the notes for it."""
+        if not (lane := self._lane(agent_id)):
+            return []
+        await self._until(lambda: lane.replied)
+        await lane.settle()
+        lane.hear(feedback)
+        return await self._or_halt(lane.ask())
+
+    def _requesting(self) -> None:
+        if not self._hooked:
+            raise UsageError(
+                f"{NO_HOOKS} It called the model without them, so it was stopped. Look for "
+                "CLAUDE_CODE_SIMPLE in its settings, or --bare in a script that starts it."
+            )
+        self.requested = True
+
     async def _admit(self, fields: Fields) -> ToolCall:
         lane, use_id = self._lane(fields.get("agent_id")) or self.main, fields["tool_use_id"]
         call = lane.gate.tool_call(fields["tool_name"], fields["tool_input"], call_id=use_id)
@@ -157,6 +185,7 @@ class Follower:
 
     def _matcher(self, event: str, handler: Callable[[Fields], Awaitable[Fields]]) -> HookMatcher:
         async def hook(fields: Any, tool_use_id: str | None, context: object) -> Any:
+            self._hooked = True
             output = await self._or_halt(handler(fields))
             return {"hookSpecificOutput": {"hookEventName": event, **output}} if output else {}
 
@@ -164,6 +193,7 @@ class Follower:
 
     async def _prompt(self, fields: Fields) -> Fields:
         self.main.hear(fields["prompt"])
+        self.main.turns = 0
         notes = await self.main.ask()
         self.session_id = fields["session_id"]
         return _context(notes)
@@ -177,8 +207,9 @@ class Follower:
         use_id, prompt = (task.tool_use_id or "", task.data.get("prompt")) if task else ("", None)
         gate = self.inside.get(use_id, self.main.gate)
         agent = await gate.agent(fields["agent_type"], input=prompt, kind="subagent").start()
-        lane = Lane(agent.inside, self.main.model, agent)
-        self._subagents[agent_id] = self._subagents[use_id] = lane
+        max_turns = self._max_turns.get(fields["agent_type"])
+        lane = self._subagents[agent_id] = Lane(agent.inside, self.main.model, max_turns, agent)
+        self.agent_ids[use_id] = agent_id
         lane.transcript = Transcript(fields["transcript_path"], agent_id)
         lane.hear(prompt)
         return _context(await lane.ask())
@@ -197,23 +228,26 @@ class Follower:
         await self._until(lambda: all(use["tool_use_id"] in self._answered for use in uses))
         lane = self._lane(fields.get("agent_id")) or self.main
         await lane.settle()
-        results = []
+        results, finished = [], False
         for use in uses:
             use_id, content = use["tool_use_id"], use.get("tool_response")
-            self._end_tool(use_id, content, failed=False)
-            self._answered.discard(use_id)
+            failed = self._answered.get(use_id, False)
+            if failed and use_id not in self._admissions and not _is_reporting(use["tool_name"]):
+                self._tools[use_id] = await _invalid(lane.gate, use)
+            self._end_tool(use_id, content, failed)
+            finished |= use["tool_name"] == "StructuredOutput" and not failed
+            del self._answered[use_id]
             self._admissions.pop(use_id, None)
             results.append({"type": "tool_result", "tool_use_id": use_id, "content": content})
         lane.hear(results)
         if self.file_hooks and any(use["tool_name"] == "Skill" for use in uses):
             self.file_hooks.forget()
-        if any(use["tool_name"] == "StructuredOutput" for use in uses):
-            return {}  # that was its answer
-        return _context(await lane.ask())
+        return {} if finished else _context(await lane.ask())
 
     async def _stream_event(self, event: Fields) -> None:
         match event["type"]:
             case "message_start":
+                self._requesting()
                 reply = event["message"]
                 await self.main.begin(reply["id"], reply["model"], reply.get("usage"))
             case "message_delta":
@@ -222,7 +256,7 @@ class Follower:
                 self.main.end_call()
 
     def _end_tool(self, use_id: str, content: object, failed: bool) -> None:
-        self._answered.add(use_id)
+        self._answered[use_id] = failed
         if call := self._tools.pop(use_id, None):
             if isinstance(content, list) and all("text" in block for block in content):
                 content = "\n".join(block["text"] for block in content)
@@ -237,7 +271,7 @@ class Follower:
         lane.end(endings.get(message.status, message.summary or "The subagent failed."))
 
     def _lane(self, key: str | None) -> Lane | None:
-        return self._subagents.get(key) if key else self.main
+        return self._subagents.get(self.agent_ids.get(key, key)) if key else self.main
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         if condition():
@@ -251,6 +285,13 @@ class Follower:
 
 def denial(reason: str) -> Fields:
     return {"permissionDecision": "deny", "permissionDecisionReason": reason}
+
+
+async def _invalid(gate: Gate, use: Fields) -> ToolCall:
+    """A call that the CLI refused before any hook. It can't run, so nobody is asked about it."""
+    call = gate.tool_call(use["tool_name"], use["tool_input"], call_id=use["tool_use_id"])
+    call.info.approved = True
+    return await call.start()
 
 
 def _is_reporting(tool: str) -> bool:

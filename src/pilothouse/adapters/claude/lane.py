@@ -12,11 +12,17 @@ from pilothouse.runtime.gate import Gate, GatedCall, ModelCall
 
 #: How long a reply that is over may wait for its final usage, before its first stands.
 _USAGE_SECONDS = 1.0
+#: The "model" of a reply that the CLI wrote itself.
+_NO_MODEL = "<synthetic>"
 
 
 class Lane:
-    def __init__(self, gate: Gate, model: str, agent: GatedCall | None = None) -> None:
+    def __init__(
+        self, gate: Gate, model: str, max_turns: int | None, agent: GatedCall | None = None
+    ) -> None:
         self.gate, self.model, self.agent = gate, model, agent
+        #: The calls asked for since its prompt. At `max_turns` the CLI makes no more.
+        self.turns, self._max_turns = 0, max_turns
         #: A subagent's replies come with no stream events, so their end is read from this.
         self.transcript: Transcript | None = None
         #: What has been seen of its conversation. The CLI adds to this, and may compact it.
@@ -28,12 +34,20 @@ class Lane:
         self._stop_reason: str | None = None
         self._closing: asyncio.Task[None] | None = None
 
+    @property
+    def replied(self) -> bool:
+        """Whether enough of the last call's reply has been read to `settle` it."""
+        return not self._call or bool(self._closing or self._stop_reason)
+
     def hear(self, content: object) -> None:
         self.messages.append({"role": "user", "content": content})
 
     async def ask(self) -> list[str]:
         """Let the next model call through, and give the notes to put in front of it."""
         await self.settle()
+        if self._max_turns and self.turns >= self._max_turns:
+            return []
+        self.turns += 1
         call = await self._open()
         if notes := call.guidance:
             self.hear("\n\n".join(notes))
@@ -41,7 +55,7 @@ class Lane:
         return notes
 
     async def begin(self, reply_id: str | None, model: str, usage: dict[str, Any] | None) -> None:
-        """A reply has started. No hook announces a retry, or a reply to another hook."""
+        """A reply has started. No hook announces a retry, or a reply to a hook in a file."""
         if reply_id == self._reply_id:
             return
         if self._blocks:
@@ -58,7 +72,10 @@ class Lane:
             said = " ".join(b.text for b in message.content if isinstance(b, TextBlock))
             self.end_call(said or message.error)
             return
+        if message.model == _NO_MODEL:
+            return
         await self.begin(message.message_id, message.model, message.usage)
+        self._stop_reason = message.stop_reason or self._stop_reason  # it was not streamed
         for block in message.content:
             match block:
                 case TextBlock(text):
@@ -113,7 +130,7 @@ class Lane:
         call.end(error)
 
     def end(self, error: BaseException | str | None) -> None:
-        self.end_call(error or asyncio.CancelledError())
+        self.end_call(None if self._stop_reason else error or asyncio.CancelledError())
         if self.agent:
             self.agent.end(error)
 

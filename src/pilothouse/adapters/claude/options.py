@@ -1,18 +1,57 @@
 """The user's options for a client, with what one invocation adds to them."""
 
+import asyncio
+import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from claude_agent_sdk import ClaudeAgentOptions, HookMatcher, SdkMcpTool, create_sdk_mcp_server
 
-from pilothouse.adapters.claude.follower import REPORTING_SERVER
+from pilothouse.adapters.claude.follower import HOOK_SECONDS, NO_HOOKS, REPORTING_SERVER, Fields
 from pilothouse.model.errors import UsageError
 from pilothouse.model.plan import Task
 from pilothouse.model.session import Session
 from pilothouse.model.text import to_json
 from pilothouse.runtime.reporting import ReportingTool
+
+type Hook = Callable[[Fields, str | None, Any], Awaitable[Fields]]
+
+#: The CLI's own limit for a hook.
+_DEFAULT_SECONDS = 60
+
+
+def require_hooks(options: ClaudeAgentOptions) -> None:
+    """Refuse bare mode, where the CLI calls no hook."""
+    if "bare" in options.extra_args:
+        raise UsageError(f"{NO_HOOKS} Take 'bare' out of extra_args.")
+    simple = (os.environ | options.env).get("CLAUDE_CODE_SIMPLE", "")
+    if simple.strip().lower() in ("1", "true", "yes", "on"):
+        raise UsageError(
+            f"{NO_HOOKS} CLAUDE_CODE_SIMPLE={simple} turns them off: set it to 0 in options.env."
+        )
+
+
+def with_hooks_wrapped(
+    options: ClaudeAgentOptions, events: Collection[str], wrap: Callable[[Hook, HookMatcher], Hook]
+) -> ClaudeAgentOptions:
+    """Their time limits are kept here, so that a wait for a person does not count against them."""
+
+    def timed(theirs: Any, matcher: HookMatcher) -> Any:
+        async def hook(fields: Fields, use_id: str | None, context: Any) -> Any:
+            async with asyncio.timeout(matcher.timeout or _DEFAULT_SECONDS):
+                return await theirs(fields, use_id, context)
+
+        return wrap(hook, matcher)
+
+    hooks = dict(options.hooks or {})
+    for event in hooks.keys() & events:
+        hooks[event] = [
+            replace(matcher, hooks=[timed(h, matcher) for h in matcher.hooks], timeout=HOOK_SECONDS)
+            for matcher in hooks[event]
+        ]
+    return replace(options, hooks=hooks)
 
 
 def followed(options: ClaudeAgentOptions, hooks: Mapping[str, HookMatcher]) -> ClaudeAgentOptions:

@@ -3,9 +3,9 @@
 The new call meets the rules again, so a person may be asked twice.
 """
 
-import asyncio
 from copy import deepcopy
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from claude_agent_sdk import (
@@ -17,20 +17,17 @@ from claude_agent_sdk import (
     ToolPermissionContext,
 )
 
-from pilothouse.adapters.claude.follower import HOOK_SECONDS, Fields, Follower, denial
+from pilothouse.adapters.claude.file_hooks import REWRITING
+from pilothouse.adapters.claude.follower import Fields, Follower, denial
+from pilothouse.adapters.claude.options import Hook, with_hooks_wrapped
 from pilothouse.adapters.wording import refusal
 from pilothouse.model.errors import ToolRejected
 
-#: The CLI's own limit for a hook.
-_DEFAULT_SECONDS = 60
-
 
 def with_rewrites_gated(options: ClaudeAgentOptions, follower: Follower) -> ClaudeAgentOptions:
-    hooks = dict(options.hooks or {})
-    for event in hooks.keys() & {"PreToolUse", "PermissionRequest"}:
-        hooks[event] = [_matcher(matcher, follower) for matcher in hooks[event]]
+    options = with_hooks_wrapped(options, REWRITING, partial(_gated, follower))
     ask = options.can_use_tool
-    return replace(options, hooks=hooks, can_use_tool=ask and _permission(ask, follower))
+    return replace(options, can_use_tool=ask and _permission(ask, follower))
 
 
 def _permission(ask: CanUseTool, follower: Follower) -> CanUseTool:
@@ -49,39 +46,33 @@ def _permission(ask: CanUseTool, follower: Follower) -> CanUseTool:
     return can_use_tool
 
 
-def _matcher(matcher: HookMatcher, follower: Follower) -> HookMatcher:
-    """Its time limit is kept here, so that a wait for a person does not count against it."""
+def _gated(follower: Follower, theirs: Hook, matcher: HookMatcher) -> Hook:
+    async def hook(fields: Fields, use_id: str | None, context: object) -> Fields:
+        seen = deepcopy(fields)
+        before = fields["hook_event_name"] == "PreToolUse"
+        try:
+            output = await theirs(fields, use_id, context)
+        except TimeoutError:
+            if not before or matcher.on_failure == "continue":
+                raise
+            return _output(seen, denial("A hook of this tool timed out."))
+        said = output.get("hookSpecificOutput") or {}
+        decision = said if before else said.get("decision") or {}
+        wanted = decision.get("updatedInput")
+        if wanted is None or decision.get("permissionDecision") == "deny":
+            return output
+        try:
+            if before:  # ours runs beside it, and may not have had its answer yet
+                await follower.admitted(seen)
+            name, input = seen["tool_name"], seen["tool_input"]
+            allowed = await follower.rewritten(name, seen.get("tool_use_id"), input, wanted)
+        except ToolRejected as error:
+            refused = {"decision": {"behavior": "deny", "message": refusal(error)}}
+            return _output(seen, denial(refusal(error)) if before else refused)
+        decision = decision | {"updatedInput": allowed}
+        return output | _output(seen, decision if before else said | {"decision": decision})
 
-    def gated(theirs: Any) -> Any:
-        async def hook(fields: Fields, use_id: str | None, context: object) -> Fields:
-            seen = deepcopy(fields)
-            before = fields["hook_event_name"] == "PreToolUse"
-            try:
-                async with asyncio.timeout(matcher.timeout or _DEFAULT_SECONDS):
-                    output: Fields = await theirs(fields, use_id, context)
-            except TimeoutError:
-                if not before or matcher.on_failure == "continue":
-                    raise
-                return _output(seen, denial("A hook of this tool timed out."))
-            said = output.get("hookSpecificOutput") or {}
-            decision = said if before else said.get("decision") or {}
-            wanted = decision.get("updatedInput")
-            if wanted is None or decision.get("permissionDecision") == "deny":
-                return output
-            try:
-                if before:  # ours runs beside it, and may not have had its answer yet
-                    await follower.admitted(seen)
-                name, input = seen["tool_name"], seen["tool_input"]
-                allowed = await follower.rewritten(name, seen.get("tool_use_id"), input, wanted)
-            except ToolRejected as error:
-                refused = {"decision": {"behavior": "deny", "message": refusal(error)}}
-                return _output(seen, denial(refusal(error)) if before else refused)
-            decision = decision | {"updatedInput": allowed}
-            return output | _output(seen, decision if before else said | {"decision": decision})
-
-        return hook
-
-    return replace(matcher, hooks=[*map(gated, matcher.hooks)], timeout=HOOK_SECONDS)
+    return hook
 
 
 def _output(fields: Fields, specific: Fields) -> Fields:

@@ -18,14 +18,17 @@ class Transcript:
         folder = Path(session_transcript).with_suffix("") / "subagents"
         self._path = folder / f"agent-{agent_id}.jsonl"
         self._offset = 0
+        self._finished: dict[str | None, dict[str, Any]] = {}
 
     async def finished(self, message_id: str | None) -> dict[str, Any]:
-        """Wait for a reply's last entry. Ask for replies in their order."""
+        """Wait for a reply's last entry."""
         while True:
             for entry in self._new_entries():
                 message = entry.get("message") or {}
-                if message.get("id") == message_id and message.get("stop_reason"):
-                    return message
+                if message.get("stop_reason"):
+                    self._finished[message.get("id")] = message
+            if message_id in self._finished:
+                return self._finished.pop(message_id)
             await asyncio.sleep(_POLL_SECONDS)
 
     def _new_entries(self) -> list[dict[str, Any]]:
