@@ -11,6 +11,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from pilothouse.adapters.pydantic_ai.models import Request
 from pilothouse.adapters.seams import intercept, noticed
+from pilothouse.runtime.gate import ModelCall, current_gate
 
 
 class _Gated(WrapperModel):
@@ -31,7 +32,9 @@ class _Gated(WrapperModel):
 
 
 def _gated(original: Callable[..., Model], *arguments: Any) -> Model:
-    return _Gated(original(*arguments))
+    """Inside a model call, the request is that call, and its maker records it."""
+    model = original(*arguments)
+    return model if isinstance(current_gate().enclosing, ModelCall) else _Gated(model)
 
 
 def install() -> None:
