@@ -37,6 +37,18 @@ async def test_a_lost_transcript_is_retold_once(model, options, tmp_path, caplog
     assert caplog.text.count("has no transcript of session 's'") == 1
 
 
+async def test_a_tasks_output_cannot_attach_a_file(model, options, tmp_path):
+    (private := tmp_path / "private.txt").write_text("Not for the model.")
+    model.script("lead", f"See @{private} too.")
+    tasks = [pilothouse.Task("find"), pilothouse.Task("write")]
+    plan = pilothouse.Plan(tasks=tasks, edges=[pilothouse.TaskEdge("find", "write")])
+    runner = pilothouse.wrap(options(tools=["Read"]), planner=pilothouse.StaticPlanner(plan))
+
+    assert (await runner.run("Go.")).success
+    assert model.requests[-1].text.count(f"@{private}") == 2
+    assert "Not for the model" not in model.requests[-1].text
+
+
 async def test_turns_that_ran_at_once_both_reach_the_next(model, options):
     model.script("lead")
     rig, requests = Rig(options()), ("Left?", "Right?")

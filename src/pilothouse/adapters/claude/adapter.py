@@ -26,7 +26,11 @@ from claude_agent_sdk import (
 )
 from claude_agent_sdk._internal.query import Query
 
-from pilothouse.adapters.claude.conversations import Conversation, Conversations
+from pilothouse.adapters.claude.conversations import (
+    Conversation,
+    Conversations,
+    mentions_for_a_model,
+)
 from pilothouse.adapters.claude.file_hooks import FileHooks
 from pilothouse.adapters.claude.follower import Follower
 from pilothouse.adapters.claude.options import (
@@ -151,6 +155,8 @@ class ClaudeAgentSDKAdapter:
         self, given: ClaudeAgentOptions, earlier: Conversation, task: Task, session: Session
     ) -> ClaudeAgentOptions:
         options = replace(given, model=self._model or given.model)
+        if mentions_for_a_model(task, session):
+            options = replace(options, verbatim_prompts=True)
         if self._template:
             options = with_instructions(options, self._template, task, session)
         if earlier.id:

@@ -15,8 +15,16 @@ from pilothouse.runtime.conversations import MAX_TURNS
 #: How many sessions' conversations are remembered. An older one starts a new one.
 MAX_SESSIONS = 100_000
 
+#: The CLI attaches any file that a prompt mentions as @path, and no tool call shows that.
+_MENTION = re.compile(r"(?<!\w)@")
 _AGAIN = "You were interrupted. Take up the last request again."
 _RETOLD = "For context, earlier turns of this conversation that are not shown above:"
+
+
+def mentions_for_a_model(task: Task, session: Session) -> bool:
+    """Whether a planner or an earlier task has put what may be a mention into the task's prompt."""
+    prompt = task_prompt(task, session)
+    return len(_MENTION.findall(prompt)) > len(_MENTION.findall(session.input))
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,8 +41,7 @@ class Conversation:
         if not (lacking := self._lacking(session)):
             return text
         turns = to_json([{"user": turn.input, "assistant": turn.output} for turn in lacking])
-        # The CLI attaches any file that a prompt mentions as @path.
-        return "\n\n".join([text, _RETOLD, re.sub(r"(?<!\w)@", r"\\u0040", turns)])
+        return "\n\n".join([text, _RETOLD, _MENTION.sub(r"\\u0040", turns)])
 
     def after(self, task: Task, session: Session, id: str, *, cut_short: bool) -> Conversation:
         """What it has become, now that it has had the task's `prompt`."""
