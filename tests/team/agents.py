@@ -73,6 +73,8 @@ def clerk(task, session, tools):
 
 async def echo(prompt):
     await asyncio.sleep(0)
+    if "Get it signed." in prompt:
+        return pilothouse.InvocationResult(text="Asked.", waiting_for="a signature")
     return prompt
 
 

@@ -45,6 +45,19 @@ def test_a_plan_passes_outputs_between_agents(server):
     assert all(words in output for words in ("Count them.", "Take stock", "apples"))
 
 
+def test_an_agent_that_stops_to_ask_its_app_leaves_the_session_waiting(server):
+    launched = launch(server, "Sign", tasks=[task("a", "Get it signed.", assignee="echo")])
+    assert ended(server, launched, "waiting")["waiting_for"] == "a signature"
+
+
+def test_nothing_builds_on_a_task_that_stopped_to_ask_its_app(server, tmp_path):
+    signed = task("a", "Get it signed.", assignee="echo")
+    tasks = [signed, task("b", f"pay {tmp_path}/paid", depends_on=["a"])]
+    run = ended(server, launch(server, "Pay", tasks=tasks), "failed")
+    assert "waits for a signature" in run["reason"]
+    assert not (tmp_path / "paid").exists()
+
+
 @pytest.mark.parametrize("seed", [1, 2])
 def test_work_of_all_runs_starts_by_priority_then_age(server, busy, tmp_path, seed):
     chance, log, expected, runs = random.Random(seed), tmp_path / "log", [], []

@@ -96,6 +96,7 @@ class Done(About):
     type: Literal["done"] = "done"
     text: str = ""
     error: str = ""
+    waiting_for: str = ""
     transcript: str = ""
 
 

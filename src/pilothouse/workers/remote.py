@@ -70,7 +70,7 @@ class RemoteAgent:
             if self._done.done() and session.plan.implicit:
                 session.transcript = self._done.result().transcript
             self._close_calls()
-        return InvocationResult(task.id, done.text, error=done.error)
+        return InvocationResult(task.id, done.text, error=done.error, waiting_for=done.waiting_for)
 
     def hear(self, message: protocol.About) -> None:
         match message:

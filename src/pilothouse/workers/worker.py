@@ -127,7 +127,7 @@ class Shift:
             result = await self._invoke(assignment, session, owner)
             if error := result.error:
                 done.error = clean(error if isinstance(error, str) else describe(error))
-            done.text = to_text(result.text)
+            done.text, done.waiting_for = to_text(result.text), to_text(result.waiting_for)
         except KeyboardInterrupt:
             raise
         except BaseException as error:

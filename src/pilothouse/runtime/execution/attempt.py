@@ -154,7 +154,7 @@ class Attempt:
                 return
             if self.ending is None and result is not None:
                 self.ending, self.text = Ending.RETURNED, to_text(result.text)
-                self._job.result = result
+                self._job.result, run.waiting_for = result, result.waiting_for
             elif self.ending is None:
                 self.ending, self.reason = Ending.FAILED, clean(failure)
             if self.id in run.refused:

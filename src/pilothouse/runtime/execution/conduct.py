@@ -36,7 +36,7 @@ async def conduct(
             await _wind_down(job, work)
         finally:
             failure = work.result() if work and not run.session.stop_cause else None
-            run.finish(_output(job), failure, job.result.waiting_for if job.result else "")
+            run.finish(_output(job), failure, run.waiting_for)
     return ExecutionOutcome.of(run.session, job.result.raw if job.result else None)
 
 

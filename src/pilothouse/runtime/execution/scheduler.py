@@ -132,6 +132,10 @@ class Scheduler(Driver):
         elif task.status is TaskStatus.BLOCKED:
             reason = f"Blocked: {self.session.task_reasons.get(task.id, '')}"
             transitions.fail(run, task, reason, kind=DriftKind.TASK_BLOCKED)
+        elif run.waiting_for and len(self.session.plan.tasks) > 1:
+            reason = f"It waits for {run.waiting_for}, but a task gets no next turn to hear of it."
+            run.waiting_for = ""
+            transitions.fail(run, task, reason, kind=DriftKind.TASK_BLOCKED)
         else:
             transitions.complete(run, task, attempt.text)
         # Starting the next task from here saves a turn of the event loop for each.

@@ -71,6 +71,8 @@ class Run:
         #: Findings that the planner has yet to answer.
         self.revisions: deque[Finding] = deque()
         self.answering_steer = self.forked = self.resumed = False
+        #: What the last invocation to return stopped to ask its own app, if it did.
+        self.waiting_for = ""
         #: Whether `Runner.resume` could continue it, given a journal.
         self.resumable = False
         #: The divergences that agents have reported, so that a repeat is known.
