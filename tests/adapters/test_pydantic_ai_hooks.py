@@ -66,6 +66,13 @@ async def test_an_edit_that_a_hook_changes_is_asked_about_again(rig):
     assert ((await run).success, rig.effects) == (True, [(50, "late!")])
 
 
+async def test_an_edit_of_what_a_hook_converts_is_not_converted_again(rig):
+    run = refunding(rig, Limit())
+    await rig.answer(arguments={"reason": "lost"})
+
+    assert ((await run).success, rig.effects) == (True, [(10, "lost")])
+
+
 async def test_a_summarising_agent_leaves_a_steer_for_the_one_that_it_serves(rig):
     summariser = agent(rig, "summariser", "So far, so good.")
 

@@ -37,12 +37,15 @@ approvals: ContextVar[Approvals | None] = ContextVar("pilothouse_approvals", def
 class _Edited(BaseException):
     """Takes a call that a person edited back out through the agent's hooks, to meet them again."""
 
-    def __init__(self, call: ToolCall, edits: dict[str, Any]) -> None:
-        self.call, self.edits = call, edits
+    def __init__(self, call: ToolCall, shown: dict[str, Any]) -> None:
+        self.call, self.shown = call, shown
+        self.edits = {name: new for name, new in call.arguments.items() if new != shown[name]}
+        #: Edits of fields that the hooks convert. The person saw them converted, and meant that.
+        self.final: dict[str, Any] = {}
 
 
 #: The edited call that is on its way in again.
-_edited_call: ContextVar[ToolCall | None] = ContextVar("pilothouse_edited_call", default=None)
+_returning: ContextVar[_Edited | None] = ContextVar("pilothouse_edited_call", default=None)
 
 
 async def _execute_with_hooks(
@@ -50,13 +53,17 @@ async def _execute_with_hooks(
 ) -> Any:
     try:
         return await original(manager, validated, **how)
-    except _Edited as edited:
-        call, edits = edited.call, edited.edits
-    token = _edited_call.set(call)
+    except _Edited as raised:
+        edited, call = raised, raised.call
+    token = _returning.set(edited)
     try:
-        validated = await _with_edits(manager, validated, edits)
+        before = _settled(validated)[1]
+        validated = await _with_edits(manager, validated, edited.edits)
         shown = _settled(validated)[1]
-        call.arguments |= {name: shown[name] for name in edits.keys() & shown.keys()}
+        for name in edited.edits.keys() & shown.keys():
+            call.arguments[name] = shown[name]
+            if before.get(name) != edited.shown[name]:
+                edited.final[name] = edited.edits[name]
         return await _execute_with_hooks(original, manager, validated, **how)
     except BaseException as error:
         call.end(error)
@@ -65,7 +72,7 @@ async def _execute_with_hooks(
             raise manager._wrap_error_as_failed(call.info.name, validated.call, failed) from error
         raise
     finally:
-        _edited_call.reset(token)
+        _returning.reset(token)
         call.end("The agent's hooks did not let it run as it was edited.")
 
 
@@ -73,8 +80,10 @@ async def _execute(
     original: Callable[..., Any], manager: ToolManager[Any], validated: Any, **how: Any
 ) -> Any:
     own, key = approvals.get() or Approvals(), (validated.ctx.run_id, validated.call.tool_call_id)
-    validated, shown = _settled(validated)
     try:
+        if (edited := _returning.get()) and edited.final:
+            validated = await _with_edits(manager, validated, edited.final)
+        validated, shown = _settled(validated)
         call = await _admitted(validated, shown, own, key)
         try:
             with call.inside.installed():
@@ -99,10 +108,10 @@ async def _admitted(
     validated: Any, shown: dict[str, Any], own: Approvals, key: tuple[object, str]
 ) -> ToolCall:
     name = validated.call.tool_name
-    if edited := _edited_call.get():
-        _edited_call.set(None)
-        if (edited.info.name, edited.arguments) == (name, shown):
-            return edited
+    if edited := _returning.get():
+        _returning.set(None)
+        if (edited.call.info.name, edited.call.arguments) == (name, shown):
+            return edited.call
     options = declared(_function(validated.tool), name, validated.validated_args)
     if edited or key in own.held:  # what a hook made of an edit, nobody has seen
         own.held.discard(key)
@@ -110,8 +119,8 @@ async def _admitted(
     call = current_gate().tool_call(name, shown, call_id=key[1], **options)
     call.info.approved = own.given.pop(key, None) == shown
     await call.start()
-    if call.info.approved and (edits := {k: v for k, v in call.arguments.items() if v != shown[k]}):
-        raise _Edited(call, edits)
+    if call.info.approved and call.arguments != shown:
+        raise _Edited(call, shown)
     return call
 
 
