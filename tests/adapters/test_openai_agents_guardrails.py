@@ -17,6 +17,7 @@ from agents import (
 
 from tests.adapters.rig import NOTE
 from tests.adapters.test_openai_agents import act, agent, both_loops, use
+from tests.support.waiting import eventually
 
 
 @both_loops
@@ -47,6 +48,20 @@ async def test_a_blocked_message_reaches_no_later_turn(rig, config):
 
     assert [outcome.success for outcome in outcomes] == [True, False, True]
     assert rig.model.requests[-1].text.split()[-3:] == ["Hello.", "Hi.", "Sorry."]
+
+
+async def test_what_a_model_did_with_a_blocked_message_reaches_no_later_turn(rig):
+    @input_guardrail
+    async def slow(context, agent, input):
+        if input == "Rude.":
+            await eventually(lambda: rig.effects)
+        return GuardrailFunctionOutput(None, input == "Rude.")
+
+    runner = rig.wrap(agent(rig, "lead", use("Rude."), tools=[act(rig)], input_guardrails=[slow]))
+    outcomes = [await runner.run(text, session_id="a") for text in ("Rude.", "Sorry.")]
+
+    assert [outcome.success for outcome in outcomes] == [False, True]
+    assert "Rude" not in rig.model.requests[-1].text
 
 
 async def test_a_restart_during_an_input_guardrail_checks_and_sends_the_input(rig):

@@ -1,7 +1,12 @@
 """What a run records is the same in every framework."""
 
+import asyncio
 import json
 
+import pytest
+
+import pilothouse
+from pilothouse import JSONLPersistenceSink, SQLitePersistenceSink
 from pilothouse.model.spans import Attr
 from tests.conformance.scene import only
 from tests.support.mock_model import INPUT_TOKENS, OUTPUT_TOKENS
@@ -72,3 +77,27 @@ async def test_the_agent_itself_is_left_as_it_was(scene):
     assert scene.effects == ["one"]
     assert scene.record.events == []
     assert not any("report_task" in name for asked in scene.model.requests for name in asked.tools)
+
+
+@only("top-async")
+@pytest.mark.parametrize("name", ["log.jsonl", "log.db"])
+async def test_a_resumed_run_remembers_its_sessions_earlier_turns(scene, tmp_path, name):
+    if not scene.harness.keeps_history:
+        pytest.skip("It keeps no history.")
+    path, stuck = tmp_path / name, asyncio.Event()
+    journal = JSONLPersistenceSink if name.endswith("jsonl") else SQLitePersistenceSink
+    scene.during_tool = lambda text: stuck.set() or asyncio.sleep(60)
+    scene.script("Hello, Ada.", "Hello, Bo.", scene.act("one"), "Finished.")
+    scene.wrap()
+    scene.runner.sinks.append(journal(path))
+    await scene.run("I am Ada.")
+    await scene.runner.run("I am Bo.", session_id="another")
+    run = scene.run()
+    await stuck.wait()
+    run.cancel()
+    await asyncio.wait([run])
+    await scene.runner.close()
+
+    assert (await pilothouse.wrap(scene.agent).resume(path)).success
+    said = scene.asked[-1].text
+    assert [said.count(words) for words in ("I am Ada.", "Hello, Ada.", "Bo.")] == [1, 1, 0]

@@ -173,6 +173,9 @@ class Runner:
                 source = goals or self.goal_deriver
                 await recovery.restore_predicates(session, events, source)
                 session.state.update(options)
+                if not self._conversations.history(session.id):
+                    for turn in recovery.earlier_turns(journal, session):
+                        self._conversations.add(session.id, turn)
                 session.history = self._conversations.history(session.id)
                 run = self._wiring.connect(session, [journal] if journal is opened else [])
                 run.begin(None)

@@ -35,8 +35,8 @@ class Journal(InlineSink):
     def release(self, run_id: str) -> None: ...
 
     @abstractmethod
-    def runs(self) -> list[str]:
-        """The ids of the runs that it holds, in the order that they started."""
+    def runs(self, session_id: str | None = None) -> list[str]:
+        """The ids of the runs that it holds, or one session's, in the order that they started."""
 
     @abstractmethod
     def read(self, run_id: str) -> list[Event]:

@@ -55,8 +55,9 @@ class JSONLPersistenceSink(Journal):
                 self._close()  # opening it again trims what was half written
                 raise
 
-    def runs(self) -> list[str]:
-        return list(dict.fromkeys(run_id for _, run_id, _ in _lines(self.path)))
+    def runs(self, session_id: str | None = None) -> list[str]:
+        sessions = {run_id: fields.get("sessionId") for _, run_id, fields in _lines(self.path)}
+        return [run_id for run_id in sessions if session_id in (None, sessions[run_id])]
 
     def read(self, run_id: str) -> list[Event]:
         return replay_from_jsonl(self.path, run_id)

@@ -75,9 +75,13 @@ class SQLitePersistenceSink(Journal):
             if sync:
                 db.execute("PRAGMA synchronous = NORMAL")
 
-    def runs(self) -> list[str]:
-        query = "SELECT run_id FROM runs JOIN events USING (run_id) WHERE sequence = 0"
-        return [run_id for (run_id,) in self._select(f"{query} ORDER BY position")]
+    def runs(self, session_id: str | None = None) -> list[str]:
+        query = "SELECT run_id, event FROM runs JOIN events USING (run_id) WHERE sequence = 0"
+        return [
+            run_id
+            for run_id, first in self._select(f"{query} ORDER BY position")
+            if session_id is None or Event.FromString(first).session_id == session_id
+        ]
 
     def read(self, run_id: str) -> list[Event]:
         rows = self._select("SELECT event FROM events WHERE run_id = ? ORDER BY sequence", run_id)

@@ -6,7 +6,7 @@ from inspect import isawaitable
 from typing import Any
 
 import orjson
-from agents import Agent, FunctionTool, Handoff, RunConfig, Runner
+from agents import Agent, FunctionTool, Handoff, InputGuardrailTripwireTriggered, RunConfig, Runner
 from agents.memory import Session as Store
 from agents.run_internal.items import run_items_to_input_items
 
@@ -23,7 +23,7 @@ from pilothouse.adapters.openai_agents import (
 from pilothouse.adapters.per_run import work_ended
 from pilothouse.model.errors import RunStopped
 from pilothouse.model.plan import Task
-from pilothouse.model.session import Session
+from pilothouse.model.session import Session, Turn
 from pilothouse.model.text import to_json, to_text
 from pilothouse.runtime.protocols import AgentTraits, InvocationResult
 from pilothouse.runtime.reporting import ReportingTool
@@ -90,7 +90,7 @@ class OpenAIAgentsAdapter:
     async def _own_turn(
         self, session: Session, invocation: runs.Invocation, options: dict[str, Any]
     ) -> Any:
-        history = [item for turn in session.history for item in _items(turn.transcript)]
+        history = [item for turn in session.history for item in _items_of(turn)]
         # After an interrupting steer, it goes on from where it was stopped.
         asked, made = as_messages([session.input]), _items(session.transcript)
         if made and to_json(made[:1]) == to_json(asked):
@@ -101,6 +101,9 @@ class OpenAIAgentsAdapter:
             result = await self._run(input, options, session)
             made += invocation.progress.with_notes(run_items_to_input_items(result.new_items))
             return result
+        except InputGuardrailTripwireTriggered:
+            asked, made = [], []  # a guardrail may run beside the model, whose replies echo it
+            raise
         except BaseException:
             made += invocation.progress.cut_short()
             if invocation.checks_passed < _input_checks(self._agent, options.get("run_config")):
@@ -142,6 +145,13 @@ class OpenAIAgentsAdapter:
 def _items(transcript: str) -> list[Any]:
     items: list[Any] = orjson.loads(transcript or "[]")
     return items
+
+
+def _items_of(turn: Turn) -> list[Any]:
+    """A turn that came back from a journal has only its words."""
+    if turn.transcript or not turn.success:
+        return _items(turn.transcript)
+    return [*as_messages([turn.input]), {"role": "assistant", "content": turn.output}]
 
 
 def _input_checks(agent: Agent[Any], config: RunConfig | dict[str, Any] | None) -> int:

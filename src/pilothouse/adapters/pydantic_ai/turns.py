@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_ai import AgentRun, AgentRunResult, RunUsage
 from pydantic_ai.capabilities import ReinjectSystemPrompt
-from pydantic_ai.messages import ModelMessage
+from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse, TextPart
 
 from pilothouse.adapters.pydantic_ai.messages import WHOLE, dump, load
 from pilothouse.model.session import Session
@@ -45,8 +45,10 @@ class Turn:
         options: dict[str, Any] = {"deferred_tool_results": None} if self._so_far else {}
         if conversation := given.get("conversation"):
             return options | {"conversation": replace(conversation, messages=history, **spent)}
-        if len(self._session.history) >= MAX_TURNS and given.get("message_history") is None:
-            # The system prompt was in the first turn, which is gone.
+        turns = self._session.history
+        # The system prompt was in the first turn's messages, which may be gone.
+        gone = len(turns) >= MAX_TURNS or (turns and not turns[0].transcript)
+        if gone and given.get("message_history") is None:
             options["capabilities"] = [ReinjectSystemPrompt(), *(given.get("capabilities") or ())]
         return options | spent | {"message_history": history}
 
@@ -76,6 +78,9 @@ class Turn:
         earlier: list[ModelMessage] = []
         for old in reversed(self._session.history):
             earlier[:0] = load(old.transcript)
+            if old.success and not old.transcript:  # it came back from a journal, as its words
+                asked = ModelRequest.user_text_prompt(old.input)
+                earlier[:0] = asked, ModelResponse([TextPart(old.output)])
             if old.transcript.startswith(WHOLE):
                 break
         return earlier

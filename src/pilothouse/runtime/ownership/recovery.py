@@ -9,8 +9,10 @@ from contextlib import ExitStack
 
 from pilothouse.model.errors import JournalError, UsageError
 from pilothouse.model.plan import Goal
-from pilothouse.model.session import Session
+from pilothouse.model.reducer import replay
+from pilothouse.model.session import Session, Turn
 from pilothouse.model.v1.events_pb2 import Event
+from pilothouse.runtime.conversations import MAX_TURNS
 from pilothouse.runtime.protocols import GoalDeriver
 from pilothouse.sinks.base import EventSink, SpanSink
 from pilothouse.sinks.journal import Journal
@@ -31,6 +33,14 @@ def take_over(journal: Journal, run_id: str | None, claims: ExitStack) -> list[E
                 f"where {expected} should be."
             )
     return events
+
+
+def earlier_turns(journal: Journal, session: Session) -> list[Turn]:
+    """The words of the session's finished runs before this one. A journal holds no transcripts."""
+    runs = journal.runs(session.id)
+    before = runs[: runs.index(session.run_id)][-MAX_TURNS:]
+    earlier = (replay(journal.read(run_id)) for run_id in before)
+    return [Turn(run.input, run.output, not run.stop_cause) for run in earlier if run.finished]
 
 
 def catch_up(sink: EventSink, events: Sequence[Event], claims: ExitStack) -> None:
