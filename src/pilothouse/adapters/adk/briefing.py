@@ -87,9 +87,12 @@ class Turn:
     #: None until the agent proper starts, when ADK runs it as a node.
     context: InvocationContext | None = None
     notes: list[str] = field(default_factory=list)
+    #: The tool results since its last request, each with how many events its session had by then.
+    results: list[tuple[Event, InvocationContext, int]] = field(default_factory=list)
     _block: tuple[int, str] = (-1, "")
 
     def brief(self, request: LlmRequest) -> None:
+        self.results.clear()
         session = self.invocation.session
         lines: list[str] = []
         if session:
@@ -116,7 +119,7 @@ class Turn:
             self.notes.append(note)
             if any(steer in note for steer in general):
                 self.invocation.steers.append(note)
-            if context and _keeps_history(context.agent):
+            if context and keeps_history(context.agent):
                 event = Event(
                     author="user",
                     content=user_says(note),
@@ -164,7 +167,7 @@ def _takes_tools(config: types.GenerateContentConfig) -> bool:
     ) and all(getattr(tool, "function_declarations", None) for tool in config.tools or ())
 
 
-def _keeps_history(agent: object) -> bool:
+def keeps_history(agent: object) -> bool:
     """For any other, a message from the user starts a new turn, and hides the one in hand."""
     return (
         getattr(agent, "include_contents", "") == "default"

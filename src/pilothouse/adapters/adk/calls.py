@@ -113,13 +113,17 @@ async def tool_call(
         _tool_in_hand.reset(token)
 
 
-def around_callbacks(
+async def around_callbacks(
     original: Method, context: InvocationContext, call: Any, *args: Any, **kw: Any
 ) -> Any:
     """An app's tool callbacks and plugins were written for its own tools, so reports skip them."""
     if isinstance(call.tool, Reporter):
-        return _report(call.tool, call.function_args, call.tool_context, context)
-    return original(context, call, *args, **kw)
+        event = await _report(call.tool, call.function_args, call.tool_context, context)
+    else:
+        event = await original(context, call, *args, **kw)
+    if event and (turn := current_turn.get()):
+        turn.results.append((event, context, len(context.session.events)))
+    return event
 
 
 async def _report(

@@ -18,7 +18,7 @@ from google.adk.tools.base_tool import BaseTool
 from google.adk.workflow import BaseNode, Workflow
 from google.genai import types
 
-from pilothouse.adapters.adk import arguments, calls, content
+from pilothouse.adapters.adk import arguments, calls, content, history
 from pilothouse.adapters.adk.briefing import (
     Invocation,
     Turn,
@@ -42,6 +42,7 @@ def install() -> None:
     rely_on(BaseTool, "run_async", "_get_declaration")
     rely_on(_caller, "_build_response_event")
     arguments.check_seams()
+    history.install()
     intercept(BaseNode, "run", _node, stray=_stray_node)
     intercept(BaseAgent, "run_async", _agent)
     intercept(_caller, "_execute_single_prepared_call", calls.around_callbacks)
@@ -172,5 +173,7 @@ async def _work(
         try:
             if not spent:
                 await step(events.aclose(), call.inside, turn)
+            if isinstance(ending, BaseException) and turn and turn.call is call:
+                await history.keep_results(turn)
         finally:
             call.end(ending)
