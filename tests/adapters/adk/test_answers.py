@@ -3,8 +3,9 @@
 import pytest
 from google.adk.agents import LoopAgent
 from google.adk.tools import FunctionTool, LongRunningFunctionTool, ToolContext, exit_loop
+from google.genai import types
 
-from pilothouse import PassthroughPlanner
+from pilothouse import PassthroughPlanner, UsageError
 from pilothouse.testing import Reply, ToolUse
 from tests.support.runs import Rig
 
@@ -51,7 +52,7 @@ async def test_a_long_running_tool_leaves_the_session_waiting(agent, model, resu
     outcome = await rig.start()
 
     assert (outcome.session.status, outcome.output) == ("waiting", output)
-    assert rig.of("run_completed")[0].waiting_for == 'ticket {"amount":5}'
+    assert rig.of("run_completed")[0].waiting_for == 'ticket {"amount":5} (id call_1)'
 
 
 async def test_a_long_running_tool_that_is_rejected_is_not_waited_for(agent):
@@ -74,4 +75,24 @@ async def test_only_what_the_operator_has_not_answered_is_waited_for(agent):
     run = rig.start()
     await rig.answer("approve")
 
-    assert (await run).session.waiting_for == 'ticket {"amount":5}'
+    assert (await run).session.waiting_for == 'ticket {"amount":5} (id call_2)'
+
+
+@pytest.mark.parametrize("user", [{}, {"user_id": "ann"}])
+async def test_the_session_and_the_id_that_it_shows_are_enough_to_send_a_result(agent, user):
+    lines = ToolUse("ticket", {"amount": 5}), lambda asked: asked.results[-1]
+    rig = rig_for(agent("lead", *lines, tools=[ticket_giving(None)]))
+    waiting_for = (await rig.start(session_id="s", **user)).session.waiting_for
+    call_id = waiting_for.removesuffix(")").split()[-1]
+    result = types.FunctionResponse(id=call_id, name="ticket", response={"manager": "agreed"})
+    message = types.UserContent(types.Part(function_response=result))
+    async for _ in rig.runner.run_async(session_id="s", new_message=message, **user):
+        pass
+
+    done = rig.of("run_completed")[-1]
+    assert ("agreed" in done.output, done.waiting_for) == (True, "")
+
+
+def test_a_result_needs_its_session(agent):
+    with pytest.raises(UsageError, match="needs a session_id"):
+        rig_for(agent("lead")).runner.run_async(new_message=types.UserContent("go"))

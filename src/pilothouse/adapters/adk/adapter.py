@@ -62,7 +62,7 @@ class ADKAdapter:
         nodes = list(_walk(self.tree, set()))
         tool_nodes = {node.tool.name for node in nodes if hasattr(node, "tool")}
         self.owns_runner = self.runner is not agent
-        self._conversations = Conversations(self.runner, tool_nodes, bounded=self.owns_runner)
+        self.conversations = Conversations(self.runner, tool_nodes, bounded=self.owns_runner)
         lanes = [node.name for node in nodes if isinstance(node, BaseAgent | Workflow)]
         self.available_agents = list(dict.fromkeys([self.tree.name, *lanes]))
         self.traits = AgentTraits(
@@ -98,7 +98,7 @@ class ADKAdapter:
             await answer.read_all(caller.events())
         else:
             words = task_prompt(task, session)
-            await self._conversations.invoke(words, session, invocation, answer)
+            await self.conversations.invoke(words, session, invocation, answer)
         raw = self._typed(answer.value, answer.author)
         text, waiting_for = to_text(answer.value), answer.waiting_for
         return InvocationResult(task.id, text, error=answer.error, raw=raw, waiting_for=waiting_for)

@@ -82,7 +82,7 @@ class Answer:
     @property
     def waiting_for(self) -> str:
         calls = [call for key, call in self.requests.items() if not self._failed.get(key)]
-        return "\n".join(f"{call.name} {to_json(call.args)}" for call in calls)
+        return "\n".join(f"{call.name} {to_json(call.args)} (id {call.id})" for call in calls)
 
 
 def is_failure(result: object) -> bool:

@@ -38,7 +38,7 @@ class Conversations:
         self, words: str, session: Session, invocation: Invocation, answer: Answer
     ) -> None:
         """Read the tree's events into `answer`. What it asks of a person goes to the operator."""
-        user_id = session.state.get("user_id") or await self._user_of(session.conversation_id)
+        user_id = session.state.get("user_id") or await self.user_of(session.conversation_id)
         message, state_delta = user_says(words), session.state.get("state_delta")
         await self._open(session, user_id)
         try:
@@ -66,7 +66,7 @@ class Conversations:
     def _ids(self, user_id: str, session_id: str) -> dict[str, Any]:
         return {"app_name": self._runner.app_name, "user_id": user_id, "session_id": session_id}
 
-    async def _user_of(self, session_id: str) -> str:
+    async def user_of(self, session_id: str) -> str:
         """With no user named, a session is its own, unless the caller's service says otherwise."""
         ids = self._ids(_ADK_USER, session_id)
         known = not self._bounded and await self._runner.session_service.get_session(**ids)

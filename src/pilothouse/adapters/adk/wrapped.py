@@ -3,10 +3,11 @@
 import asyncio
 import copy
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from google.adk.agents import BaseAgent, Context, InvocationContext, _agent_router
+from google.adk.agents import BaseAgent, Context, InvocationContext, LlmAgent, _agent_router
 from google.adk.plugins import BasePlugin, PluginManager
 from google.adk.runners import Runner as ADKRunner
 from google.adk.workflow import BaseNode
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 CALLER = "adk_events"
 #: What ADK asks of a sub-agent, to know how it is reached and whether it keeps the next turn.
 _AS_SUB_AGENT = ("mode", "disallow_transfer_to_parent", "disallow_transfer_to_peers")
+#: What ADK reads from a node and applies around it.
+_AS_NODE = ("timeout", "retry_config", "input_schema", "output_schema", "state_schema")
 
 
 class WrappedAgent(BaseAgent):
@@ -44,13 +47,12 @@ class WrappedAgent(BaseAgent):
     @classmethod
     def around(cls, adapter: ADKAdapter, **options: Unpack[RunnerOptions]) -> Self:
         tree = adapter.tree
-        wrapped = cls(name=tree.name, description=tree.description, rerun_on_resume=True)
+        wrapped = cls(name=tree.name, description=tree.description)
         wrapped._runner, wrapped._adapter = Runner(adapter, **options), adapter
         if isinstance(tree, BaseAgent):
             # For ADK's graph view. Given to the constructor, the tree would get a new parent.
             wrapped.sub_agents = [tree]
-        wrapped.wait_for_output = getattr(tree, "mode", None) == "task"
-        return wrapped
+        return wrapped.model_copy(update=_node_fields(tree))
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -60,6 +62,12 @@ class WrappedAgent(BaseAgent):
         if name == "disallow_transfer_to_parent" and self._entry:
             return not _agent_router.is_transferable_across_agent_tree(self._entry)
         return getattr(self._adapter.tree, name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "parent_agent" and value and getattr(self._adapter.tree, "sub_agents", None):
+            # As a sub-agent it also runs those that its root transfers to, which these don't cover.
+            self.timeout = self.retry_config = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -83,9 +91,14 @@ class WrappedAgent(BaseAgent):
         return self._runner.run(*args, **options)
 
     def run_async(self, parent_context: InvocationContext | None = None, **options: Any) -> Events:
-        """An agent's `run_async` or, given no context, that of an ADK `Runner`."""
+        """An agent's `run_async` or, given no context, that of an ADK `Runner`.
+
+        With no `user_id`, the session has the user that `run` would give it.
+        """
         if parent_context is None:
-            return self.serve(self._adapter.runner, **options)
+            if not options.get("session_id"):
+                raise UsageError(f"{self.name}.run_async needs a session_id.")
+            return self._serve_own(**options)
         _, first = self._placed(copied=has_llm_above(self))
         return self._within(parent_context, lambda: first.run_async(parent_context))
 
@@ -118,6 +131,12 @@ class WrappedAgent(BaseAgent):
 
         caller = Caller(lambda: relay.forward(source), plugins=plugins)
         return self._stream(relay, caller, message, options["session_id"])
+
+    async def _serve_own(self, *, user_id: str | None = None, **options: Any) -> Events:
+        user_id = user_id or await self._adapter.conversations.user_of(options["session_id"])
+        async with aclosing(self.serve(self._adapter.runner, user_id=user_id, **options)) as events:
+            async for event in events:
+                yield event
 
     def _run_as_node(self, *, ctx: Context, node_input: Any) -> Events:
         context = ctx.get_invocation_context()
@@ -166,6 +185,15 @@ class Caller:
     #: The tree is running in an invocation that is not its own.
     nested: bool = False
     plugins: Sequence[BasePlugin] = ()
+
+
+def _node_fields(node: BaseNode) -> dict[str, Any]:
+    """The fields that make ADK schedule a wrapper as it would `node`."""
+    each_item = isinstance(node, LlmAgent) and node.parallel_worker  # ADK applies them inside
+    return {name: None if each_item else getattr(node, name) for name in _AS_NODE} | {
+        "rerun_on_resume": isinstance(node, BaseAgent) or node.rerun_on_resume,
+        "wait_for_output": node.wait_for_output or getattr(node, "mode", None) in ("task", "chat"),
+    }
 
 
 def words_of(message: types.Content | None) -> str:
