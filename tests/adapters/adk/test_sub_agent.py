@@ -3,14 +3,14 @@
 import asyncio
 
 import pytest
-from google.adk.agents import Agent, SequentialAgent
+from google.adk.agents import Agent, LoopAgent, SequentialAgent
 from google.adk.apps import App, ResumabilityConfig
 from google.adk.runners import InMemoryRunner
 from google.adk.tools import FunctionTool
 from google.genai import types
 
 from pilothouse import Budget, PassthroughPlanner
-from pilothouse.testing import ToolUse
+from pilothouse.testing import Reply, ToolUse
 from tests.support.mock_model import instructions
 from tests.support.runs import Rig
 
@@ -221,3 +221,26 @@ async def test_the_tree_around_it_can_be_wrapped_too(agent):
 
     outputs = [(await outer.start(session_id="s")).output for _ in range(2)]
     assert outputs == ["Refunded.", "Bye."]
+
+
+@pytest.mark.parametrize("deep", [False, True], ids=["agent", "tree"])
+async def test_a_loop_runs_it_afresh_on_each_pass(agent, as_bare, deep):
+    def build(wrap):
+        writer = agent("writer", "Draft 1", "Draft 2")
+        if deep:
+            steps = [agent("reader", "Notes 1", "Notes 2"), writer]
+            inner = SequentialAgent(name="inner", sub_agents=steps)
+            writer = SequentialAgent(name="steps", sub_agents=[inner])
+        team = [wrap(writer), agent("critic", "No.", "Yes.")]
+        return LoopAgent(name="loop", max_iterations=2, sub_agents=team)
+
+    assert await as_bare(build, "Write.") == ["Draft 1", "Draft 2"]
+
+
+async def test_its_timeout_does_not_cover_an_agent_that_it_transfers_to(agent, as_bare):
+    def build(wrap):
+        clerk = agent("clerk", Reply("Found it.", seconds=1.1))
+        billing = agent("billing", transfer("clerk"), sub_agents=[clerk], timeout=1)
+        return agent("desk", transfer("billing"), sub_agents=[wrap(billing)])
+
+    assert await as_bare(build, "Find my bill.") == ["Found it."]

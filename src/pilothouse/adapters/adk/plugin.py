@@ -7,6 +7,7 @@ from contextlib import aclosing, suppress
 from functools import cache, partial, wraps
 from typing import Any
 
+from google.adk.agents import BaseAgent, InvocationContext
 from google.adk.plugins import BasePlugin
 from google.adk.runners import Runner as ADKRunner
 
@@ -15,6 +16,7 @@ from pilothouse.adapters.adk.briefing import Invocation, current_invocation
 from pilothouse.adapters.adk.content import Answer
 from pilothouse.adapters.adk.relay import Events, Relay
 from pilothouse.adapters.adk.wrapped import WrappedAgent, words_of
+from pilothouse.adapters.seams import rely_on
 from pilothouse.client import Client, ConsoleSink
 from pilothouse.model.errors import RunStopped
 from pilothouse.model.session import Session
@@ -82,7 +84,8 @@ def plugin_of(runner: ADKRunner) -> TelemetryPlugin | None:
 def install() -> None:
     """A plugin's callbacks can't hold a run open: ADK skips the last of them when cancelled."""
     gating.install()
-    original = ADKRunner.run_async
+    rely_on(InvocationContext, "reset_sub_agent_states")
+    original, reset = ADKRunner.run_async, InvocationContext.reset_sub_agent_states
 
     @wraps(original)
     def run_async(runner: ADKRunner, **options: Any) -> Events:
@@ -95,4 +98,13 @@ def install() -> None:
             return plugin.watch(agent.name, partial(original, runner), **options)
         return original(runner, **options)
 
+    @wraps(reset)
+    def reset_sub_agent_states(context: InvocationContext, agent_name: str) -> None:
+        """ADK descends by name, and a wrapped tree's names all lead back to its wrapper."""
+        found = isinstance(context.agent, BaseAgent) and context.agent.find_agent(agent_name)
+        if isinstance(found, WrappedAgent):
+            context = context.model_copy(update={"agent": found._adapter.tree})
+        reset(context, agent_name)
+
     ADKRunner.run_async = run_async  # type: ignore[method-assign, assignment]
+    InvocationContext.reset_sub_agent_states = reset_sub_agent_states  # type: ignore[method-assign, assignment]
