@@ -56,7 +56,9 @@ class JSONLPersistenceSink(Journal):
                 raise
 
     def runs(self, session_id: str | None = None) -> list[str]:
-        sessions = {run_id: fields.get("sessionId") for _, run_id, fields in _lines(self.path)}
+        sessions: dict[str, object] = {}
+        for _, run_id, fields in _lines(self.path):
+            sessions.setdefault(run_id, fields.get("sessionId") or fields.get("session_id"))
         return [run_id for run_id in sessions if session_id in (None, sessions[run_id])]
 
     def read(self, run_id: str) -> list[Event]:

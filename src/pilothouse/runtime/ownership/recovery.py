@@ -6,6 +6,7 @@ reported complete, but whose agent had not returned, has only its summary.
 
 from collections.abc import Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 
 from pilothouse.model.errors import JournalError, UsageError
 from pilothouse.model.plan import Goal
@@ -37,8 +38,7 @@ def take_over(journal: Journal, run_id: str | None, claims: ExitStack) -> list[E
 
 def earlier_turns(journal: Journal, session: Session) -> list[Turn]:
     """The words of the session's finished runs before this one. A journal holds no transcripts."""
-    runs = journal.runs(session.id)
-    before = runs[: runs.index(session.run_id)][-MAX_TURNS:]
+    before = [*takewhile(session.run_id.__ne__, journal.runs(session.id))][-MAX_TURNS:]
     earlier = (replay(journal.read(run_id)) for run_id in before)
     return [Turn(run.input, run.output, not run.stop_cause) for run in earlier if run.finished]
 
